@@ -1,0 +1,81 @@
+"""Users, their tokens, and the link that makes the first administrator. Only hashes are stored."""
+
+import hashlib
+import secrets
+from functools import cache
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+from werkzeug.security import check_password_hash, generate_password_hash
+
+from tracker.errors import InputError
+from workers.store.disk import folded
+from workers.store.tables import SetupLink, Token, User
+
+SHORTEST_PASSWORD = 8
+_LONGEST_NAME = 100
+
+
+def add_user(session: Session, name: str, password: str, is_admin: bool) -> User:
+    name = folded(name.strip())
+    if not 0 < len(name) <= _LONGEST_NAME or not name.isprintable():
+        raise InputError(f"A user name has 1 to {_LONGEST_NAME} printable characters.")
+    if len(password) < SHORTEST_PASSWORD:
+        raise InputError(f"The password is too short. Use {SHORTEST_PASSWORD} characters or more.")
+    if find_user(session, name):
+        raise InputError(f"The user {name} exists already. Choose another name.")
+    user = User(name=name, password_hash=generate_password_hash(password), is_admin=is_admin)
+    session.add(user)
+    if is_admin:
+        session.execute(delete(SetupLink))
+    session.flush()
+    return user
+
+
+def find_user(session: Session, name: str) -> User | None:
+    """Letter case and surrounding spaces do not matter."""
+    name = folded(name.strip())
+    return session.scalar(select(User).where(User.name == name)) if name.isprintable() else None
+
+
+def user_with_password(session: Session, name: str, password: str) -> User | None:
+    """An unknown name takes as long as a wrong password, so that names cannot be probed."""
+    user = find_user(session, name)
+    return user if check_password_hash(user.password_hash if user else _decoy(), password) else None
+
+
+def add_token(session: Session, user: User, label: str) -> tuple[Token, str]:
+    # The prefix keeps a token from starting with a dash, which a command would take for an option.
+    secret = f"gmt_{secrets.token_urlsafe(32)}"
+    token = Token(user_id=user.id, label=label, sha256=_digest(secret))
+    session.add(token)
+    session.flush()
+    return token, secret
+
+
+def user_with_token(session: Session, secret: str) -> User | None:
+    return session.scalar(select(User).join(Token).where(Token.sha256 == _digest(secret)))
+
+
+def new_setup_link(session: Session) -> str | None:
+    """A secret that replaces any earlier one, unless there is an administrator already."""
+    if session.scalar(select(User.id).where(User.is_admin).limit(1)):
+        return None
+    secret = secrets.token_hex(24)
+    session.execute(delete(SetupLink))
+    session.add(SetupLink(sha256=_digest(secret)))
+    return secret
+
+
+def is_setup_link(session: Session, secret: str) -> bool:
+    """In a transaction, this also holds the link against a second use."""
+    return session.get(SetupLink, _digest(secret), with_for_update=True) is not None
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+@cache
+def _decoy() -> str:
+    return generate_password_hash(secrets.token_hex())

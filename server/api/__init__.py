@@ -1,0 +1,1 @@
+"""The JSON API. The portal's own scripts use it too."""

@@ -1,0 +1,33 @@
+"""A study of simulated samples, for a first look."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from server import samples, storage
+from server.api import schemas
+from server.api.schemas import Reply, reply
+from server.context import lab, user
+from workers.catalogue import ANALYSES
+from workers.store.tables import Sample
+
+api = schemas.blueprint("examples")
+
+
+@api.post("/examples", responses={201: schemas.StudyRecord})
+def load_examples() -> Reply:
+    """Make a study with a simulated sample of each kind, and queue their analyses."""
+    with lab().database.write() as session:
+        study = samples.add_study(session, "Simulated examples", user())
+    for analysis in ANALYSES.values():
+        with TemporaryDirectory() as folder:
+            paths, settings = analysis.simulator.write_example(Path(folder))
+            name, species = f"Simulated {analysis.input_noun}", settings["species"]
+            sample = Sample(study_id=study.id, name=name, species=species, simulated=True)
+            with lab().database.write() as session:
+                session.add(sample)
+            for path in paths:
+                file = storage.reserve(lab(), sample.id, path.name, path.stat().st_size)
+                with path.open("rb") as data:
+                    storage.receive(lab(), file, 0, data)
+        samples.start(lab(), sample, analysis, settings, None, user())
+    return reply(schemas.StudyRecord.model_validate(study), 201)

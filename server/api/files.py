@@ -1,0 +1,98 @@
+"""Uploads: in one request, or resumable by tus 1.0."""
+
+from base64 import b64decode
+
+from flask import Response, abort, request, url_for
+from pydantic import BaseModel
+
+from server import access, samples, storage
+from server.api import schemas
+from server.api.schemas import ById, Reply, reply
+from server.context import lab, reader
+from workers.store.tables import File, Sample
+
+api = schemas.blueprint("files")
+
+
+class ByName(BaseModel):
+    id: int
+    name: str
+
+
+@api.after_request
+def _speak_tus(response: Response) -> Response:
+    response.headers["Tus-Resumable"] = "1.0.0"
+    if request.method == "OPTIONS":
+        response.headers.update({"Tus-Version": "1.0.0", "Tus-Extension": "creation,termination"})
+    return response
+
+
+@api.get("/samples/<int:id>/files", responses={200: schemas.Files})
+def list_files(path: ById) -> Reply:
+    """List a sample's files. An MRXS slide with its folder is one."""
+    files = [
+        {"id": item.file.id, "name": item.file.name, "size": item.size, "complete": item.complete}
+        for item in samples.contents(reader(), access.get(Sample, path.id).id)
+    ]
+    return reply(schemas.Files.model_validate({"files": files}))
+
+
+@api.put("/samples/<int:id>/files/<path:name>", responses={201: schemas.FileRecord})
+def upload_whole(path: ByName) -> Reply:
+    """Upload a file in one request. The body is the file."""
+    sample, request.max_content_length = access.get(Sample, path.id), storage.MAX_BYTES
+    if "Transfer-Encoding" in request.headers:
+        abort(411, "The file's size is not stated. Send it with a Content-Length header.")
+    file = storage.reserve(lab(), sample.id, path.name, request.content_length or 0)
+    if storage.receive(lab(), file, 0, request.stream) < file.size:
+        abort(400, "The upload was cut short. Send it again.")
+    return reply(schemas.FileRecord(id=file.id, name=file.name, size=file.size, complete=True), 201)
+
+
+@api.post("/samples/<int:id>/files", responses={201: None})
+def begin_upload(path: ById) -> Reply:
+    """Begin a tus upload. Send Upload-Length, and Upload-Metadata with a filename."""
+    sample = access.get(Sample, path.id)
+    pairs = (pair.split() for pair in request.headers.get("Upload-Metadata", "").split(","))
+    try:
+        name = b64decode(dict(pair for pair in pairs if len(pair) == 2)["filename"]).decode()
+    except (KeyError, ValueError):
+        abort(400, "Upload-Metadata needs a filename, as UTF-8 in base64.")
+    file = storage.reserve(lab(), sample.id, name, _number("Upload-Length"))
+    storage.receive(lab(), file)  # an empty file is whole already
+    return "", 201, {"Location": url_for("files.upload_state", id=file.id)}
+
+
+@api.get("/files/<int:id>", responses={200: schemas.FileRecord})
+def upload_state(path: ById) -> Reply:
+    """Get a file's state. Upload-Offset says how much has arrived; HEAD gives that too."""
+    file = access.get(File, path.id)
+    held = storage.receive(lab(), file)
+    record = {"id": file.id, "name": file.name, "size": file.size, "complete": held == file.size}
+    return record, {"Upload-Offset": str(held), "Upload-Length": str(file.size)}
+
+
+@api.patch("/files/<int:id>", responses={204: None, 409: schemas.Problem})
+def continue_upload(path: ById) -> Reply:
+    """Append application/offset+octet-stream to a tus upload, at Upload-Offset."""
+    file, offset = access.get(File, path.id), _number("Upload-Offset")
+    if request.mimetype != "application/offset+octet-stream":
+        abort(415, "Send the bytes as application/offset+octet-stream.")
+    if offset + (request.content_length or 0) > file.size:
+        abort(413, f"The upload was declared as {file.size} bytes, and this goes past that.")
+    request.max_content_length = storage.MAX_BYTES
+    return "", 204, {"Upload-Offset": str(storage.receive(lab(), file, offset, request.stream))}
+
+
+@api.delete("/files/<int:id>", responses={204: None, 409: schemas.Problem})
+def remove_file(path: ById) -> Reply:
+    """Remove a file that no result depends on."""
+    storage.remove(lab(), access.get(File, path.id))
+    return "", 204
+
+
+def _number(header: str) -> int:
+    value = request.headers.get(header, -1, int)
+    if value < 0:
+        abort(400, f"The {header} header is missing. Give it as a number of bytes.")
+    return value

@@ -1,0 +1,82 @@
+"""Start analyses, follow them, and download their results."""
+
+from collections.abc import Sequence
+
+from flask import abort, send_from_directory
+from pydantic import BaseModel
+
+from server import access, samples
+from server.api import schemas
+from server.api.schemas import ById, Reply, reply
+from server.api.studies import newest
+from server.context import lab, reader, user
+from workers.catalogue import ANALYSES
+from workers.jobs import lifecycle
+from workers.store.tables import Job, Sample
+
+api = schemas.blueprint("jobs")
+
+
+class Download(BaseModel):
+    id: int
+    name: str
+
+
+def records(jobs: Sequence[Job]) -> list[schemas.JobRecord]:
+    done = lifecycle.progress_of(reader(), jobs)
+    return [
+        schemas.JobRecord.model_validate(job).model_copy(update={"progress": done[job.id]})
+        for job in jobs
+    ]
+
+
+def described(job: Job) -> schemas.JobResult:
+    result: dict[str, object] = {"summary": job.summary}
+    if job.results_folder:
+        tables = [f"{name}.csv" for name in ANALYSES[job.kind].tables]
+        result |= {"inputs": job.inputs, "downloads": [*tables, "summary.json", "report.html"]}
+    return schemas.JobResult.model_validate(dict(records([job])[0]) | result)
+
+
+@api.get("/jobs", responses={200: schemas.Jobs})
+def list_jobs(query: schemas.JobQuery) -> Reply:
+    """List the jobs that you may see."""
+    found = newest(Job, query, *([Job.sample_id == query.sample_id] if query.sample_id else []))
+    return reply(schemas.Jobs(jobs=records(found)))
+
+
+@api.post("/jobs", responses={201: schemas.JobResult})
+def start_job(body: schemas.NewJob) -> Reply:
+    """Queue an analysis of a sample's files."""
+    sample = access.get(Sample, body.sample_id)
+    chosen = None if body.files is None else [(file.id, file.name) for file in body.files]
+    job = samples.start(lab(), sample, ANALYSES[body.kind], body.parameters, chosen, user())
+    return reply(described(job), 201)
+
+
+@api.get("/jobs/<int:id>", responses={200: schemas.JobResult})
+def get_job(path: ById) -> Reply:
+    """Get a job's state and progress and, once it has ended, its figures."""
+    return reply(described(access.get(Job, path.id)))
+
+
+@api.post("/jobs/<int:id>/cancel", responses={200: schemas.JobResult})
+def cancel_job(path: ById) -> Reply:
+    """Stop a job and drop its rows. A job that has ended is left as it is."""
+    job = access.get(Job, path.id)
+    with lab().database.write() as session:
+        lifecycle.cancel(session, job.id)
+    reader().refresh(job)
+    return reply(described(job))
+
+
+@api.get("/jobs/<int:id>/results/<name>", responses={200: None, 409: schemas.Problem})
+def download(path: Download) -> Reply:
+    """Download a table, summary.json or report.html."""
+    job = access.get(Job, path.id)
+    if not job.results_folder:
+        abort(409, f"The job has no results: it is {job.state}.")
+    folder = lab().disk.results(job.id) / job.results_folder
+    response = send_from_directory(folder, path.name, as_attachment=True)
+    response.cache_control.private = True
+    return response

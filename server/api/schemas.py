@@ -1,0 +1,170 @@
+"""What the API takes and gives."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, TypeAlias
+
+from flask import Response, jsonify
+from flask_openapi3 import APIBlueprint, Tag
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+
+from workers.catalogue import ANALYSES
+from workers.formats.summary import Summary
+from workers.parameters import SpeciesName
+from workers.store.tables import State
+
+PREFIX = "/api/v1"
+Reply: TypeAlias = Response | dict[str, Any] | tuple[Any, Any] | tuple[str, int, dict[str, str]]
+
+
+def blueprint(name: str) -> APIBlueprint:
+    return APIBlueprint(
+        name, __name__, url_prefix=PREFIX, abp_tags=[Tag(name=name)], abp_security=[{"token": []}]
+    )
+
+
+def reply(model: BaseModel, status: int = 200) -> Reply:
+    return jsonify(model.model_dump(mode="json")), status
+
+
+def _one_line(text: str) -> str:
+    if any(character < " " for character in text):
+        raise ValueError("use one line of text")
+    return text
+
+
+Id = Annotated[int, Field(ge=1, lt=10**9)]
+Text = Annotated[
+    str, StringConstraints(strip_whitespace=True, max_length=200), AfterValidator(_one_line)
+]
+Name = Annotated[Text, Field(min_length=1)]
+Time = Annotated[datetime, AfterValidator(lambda time: time.replace(tzinfo=UTC))]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+    id: int
+
+
+class Problem(BaseModel):
+    error: str = Field(description="The cause and the remedy, in a sentence or two.")
+
+
+class ById(BaseModel):
+    id: int
+
+
+class Page(Request):
+    limit: int = Field(100, ge=1, le=1000)
+    before: Id = Field(10**9 - 1, description="Only records with a lower id; newest come first.")
+
+
+class NewStudy(Request):
+    name: Name
+
+
+class StudyRecord(Record):
+    name: str
+    created_at: Time
+
+
+class StudyQuery(Page):
+    name: Text = Field("", description="Only studies with exactly this name.")
+
+
+class Studies(BaseModel):
+    studies: list[StudyRecord]
+
+
+class NewSample(Request):
+    name: Name
+    species: SpeciesName
+    subject: Text = Field("", description="The animal's or patient's id.")
+    treatment_group: Text = ""
+
+
+class SampleRecord(Record):
+    study_id: int
+    name: str
+    species: str
+    subject: str
+    treatment_group: str
+    simulated: bool
+    created_at: Time
+
+
+class Samples(BaseModel):
+    samples: list[SampleRecord]
+
+
+class FileRecord(Record):
+    name: str
+    size: int
+    complete: bool
+
+
+class Files(BaseModel):
+    files: list[FileRecord]
+
+
+class ChosenFile(Request):
+    id: Id
+    name: Annotated[str, Field(max_length=700), AfterValidator(_one_line)] | None = Field(
+        None, description="What the tables call it. By default, its name in the sample."
+    )
+
+
+def _describe_parameters(schema: dict[str, Any]) -> None:
+    schemas = [analysis.parameters.model_json_schema() for analysis in ANALYSES.values()]
+    schema["anyOf"] = [each | {"required": []} for each in schemas]
+
+
+class NewJob(Request):
+    sample_id: Id
+    kind: Literal[tuple(ANALYSES)]  # type: ignore[valid-type]
+    parameters: dict[str, Any] = Field(
+        {}, description="The species is the sample's.", json_schema_extra=_describe_parameters
+    )
+    files: list[ChosenFile] | None = Field(None, description="By default, all that suit the kind.")
+
+
+class JobRecord(Record):
+    sample_id: int
+    kind: str
+    parameters: dict[str, Any]
+    state: State
+    progress: float = Field(0, description="The share done, from 0 to 1.")
+    error: str | None
+    created_at: Time
+    finished_at: Time | None
+
+
+class InputRecord(Record):
+    file_id: int | None
+    name: str
+    error: str | None
+
+
+class JobResult(JobRecord):
+    summary: Summary | None = Field(description="Null until the job has ended with a result.")
+    inputs: list[InputRecord] = Field([], description="Empty until then, too.")
+    downloads: list[str] = Field([], description="The names to fetch from results/{name}.")
+
+
+class JobQuery(Page):
+    sample_id: Id | None = None
+
+
+class Jobs(BaseModel):
+    jobs: list[JobRecord]
+
+
+class NewToken(Request):
+    label: Name
+
+
+class TokenRecord(Record):
+    token: str = Field(description="It is shown only this once.")

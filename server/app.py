@@ -1,0 +1,87 @@
+"""The Flask application."""
+
+import secrets
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from flask import Blueprint, Flask, Response
+from flask_openapi3 import Info, OpenAPI
+from jinja2 import StrictUndefined
+from werkzeug.routing import IntegerConverter
+
+from server import context, errors, login
+from server.api import examples, files, jobs, pictures, studies, tokens
+from server.api.schemas import PREFIX, Problem
+from server.lab import Lab
+from server.pages import account, records
+from workers import __version__
+from workers.catalogue import ANALYSES
+from workers.settings import Settings
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; worker-src blob:; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
+
+
+class _SmallInteger(IntegerConverter):
+    """A number too large for the database is simply not found."""
+
+    regex = r"[0-9]{1,9}"
+
+
+def create_app(settings: Settings | None = None) -> Flask:
+    lab = Lab.open(settings or Settings())
+    app = OpenAPI(
+        "server",
+        info=Info(title="Gametrics", version=__version__),
+        security_schemes={"token": {"type": "http", "scheme": "bearer"}},
+        responses={401: Problem, 404: Problem},
+        validation_error_model=Problem,
+        validation_error_callback=errors.invalid,
+        doc_ui=False,
+    )
+    app.config.update(
+        SECRET_KEY=_secret_key(lab.settings.data / "secret.key"),
+        SESSION_COOKIE_NAME="gametrics",
+        SESSION_COOKIE_SAMESITE="Lax",
+        SESSION_REFRESH_EACH_REQUEST=False,
+        PERMANENT_SESSION_LIFETIME=timedelta(days=30),
+        MAX_CONTENT_LENGTH=2**24,  # uploads set their own
+    )
+    app.json.sort_keys = False  # type: ignore[attr-defined]
+    app.url_map.converters["int"] = _SmallInteger
+    app.jinja_env.undefined = StrictUndefined
+    app.jinja_env.globals["ANALYSES"] = ANALYSES
+    context.install(app, lab)
+    login.install(app)
+    errors.install(app)
+
+    for routes in (studies, files, jobs, pictures, examples, tokens):
+        app.register_api(routes.api)
+    app.add_url_rule(f"{PREFIX}/openapi.json", "openapi", login.public(lambda: app.api_doc))
+    app.register_blueprint(account.pages)
+    app.register_blueprint(records.pages)
+    shared = {"template_folder": "templates", "static_folder": "templates"}
+    app.register_blueprint(Blueprint("result", "workers.formats", url_prefix="/result", **shared))  # type: ignore[arg-type]
+
+    @app.after_request
+    def protect(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        response.headers.setdefault("Cache-Control", "no-store")
+        return response
+
+    return app
+
+
+def _secret_key(path: Path) -> str:
+    """Made once. Linking a finished file means that two processes cannot end up with two keys."""
+    if not path.exists():
+        with NamedTemporaryFile("w", dir=path.parent) as new, suppress(FileExistsError):
+            print(secrets.token_hex(), file=new, flush=True)
+            path.hardlink_to(new.name)
+    return path.read_text()

@@ -1,0 +1,64 @@
+"""Rebuild a shipped model, and write the simulated examples."""
+
+import logging
+import shlex
+from importlib import import_module
+from pathlib import Path
+
+import click
+
+from server.cli.options import FOLDER
+from workers.catalogue import ANALYSES
+from workers.threads import cores
+
+_RECIPES = {
+    "follicles": "follicles",
+    "video-heads": "motility",
+    "smear-heads": "morphology",
+    "head-shape": "morphology",
+    "normality": "morphology",
+}
+
+
+@click.command()
+@click.argument("name", type=click.Choice(list(_RECIPES)))
+@click.option(
+    "--public-data",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    required=True,
+    help="The public data sets, laid out as in docs/models.md.",
+)
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True)
+@click.option(
+    "--effort",
+    type=click.FloatRange(0.01, 100),
+    default=1.0,
+    help="Steps, as a multiple of what the shipped model had.",
+)
+def rebuild(name: str, public_data: Path, out: Path, effort: float) -> None:
+    """Train and score a shipped model from public data."""
+    import torch
+
+    from workers.vision import model_files
+
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    torch.set_num_threads(cores())
+    out.parent.mkdir(parents=True, exist_ok=True)
+    recipes = import_module(f"workers.{_RECIPES[name]}.recipes")
+    model = getattr(recipes, name.replace("-", "_"))(public_data, effort)
+    model_files.save(model, out)
+    click.echo(model.manifest.tested_on)
+
+
+@click.command()
+@click.option("--out", type=FOLDER, required=True, help="Where to write them.")
+def examples(out: Path) -> None:
+    """Write simulated inputs, and print the commands for them."""
+    out.mkdir(parents=True, exist_ok=True)
+    for kind, analysis in ANALYSES.items():
+        paths, parameters = analysis.simulator.write_example(out)
+        options = [f"--{name}={value}" for name, value in {**parameters, "out": out / kind}.items()]
+        click.echo(shlex.join(["gametrics", kind, *map(str, paths), *options]))
+
+
+COMMANDS = [rebuild, examples]

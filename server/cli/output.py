@@ -1,0 +1,38 @@
+"""What a command shows while it works, and when it ends."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from workers.analysis import Progress
+from workers.formats.summary import Summary
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Progress]:
+    """Drawn only on a terminal, so that a log holds refusals alone."""
+    from rich import console, progress
+
+    stderr = console.Console(stderr=True)
+    with progress.Progress(console=stderr, transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task(label, total=1)
+        yield lambda done: bar.update(task, completed=done)
+
+
+def conclude(summary: Summary, out: Path | None) -> int:
+    """Print the figures or the refusals, and return the exit status."""
+    for key, value in (summary.total or {}).items():
+        if value is not None:
+            heading, interval = summary.headings[key], summary.intervals.get(key)
+            bounds = f" (95% CI {interval[0]} to {interval[1]})" if interval else ""
+            click.echo(f"{heading.label:<28}{value:>10,} {heading.unit}{bounds}".rstrip())
+    for note in summary.notes:
+        click.echo(note)
+    if out:
+        click.echo(f"Tables and report.html are in {out}")
+    for refusal in summary.refusals():
+        click.echo(refusal, err=True)
+    return 1 if summary.refusals() else 0

@@ -1,0 +1,77 @@
+"""Start a whole server, or one of its three processes."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from server.cli.options import data_option, server_settings
+from workers.catalogue import QUEUES
+
+if TYPE_CHECKING:
+    from server.lab import Lab
+
+host_option = click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
+port_option = click.option("--port", type=int, help="0 picks a free port.  [default: 8000]")
+
+
+def _open_lab(**options: object) -> "Lab":
+    from server.lab import Lab
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    return Lab.open(server_settings(**options))
+
+
+@click.command()
+@host_option
+@port_option
+@data_option
+def serve(host: str | None, port: int | None, data: Path | None) -> None:
+    """Start the portal, the workers and the scheduler."""
+    from server.supervisor import supervise
+
+    supervise(_open_lab(host=host, port=port, data=data))
+
+
+@click.command()
+@host_option
+@port_option
+@data_option
+@click.option("--socket", type=int, hidden=True, help="A listening socket from `serve`.")
+def web(host: str | None, port: int | None, data: Path | None, socket: int | None) -> None:
+    """Start only the portal and the API."""
+    from server.web import listen, run_web
+
+    lab = _open_lab(host=host, port=port, data=data)
+    run_web(lab.settings, listen(lab).detach() if socket is None else socket)
+
+
+@click.command()
+@data_option
+@click.option(
+    "--queue",
+    "queues",
+    type=click.Choice(QUEUES),
+    multiple=True,
+    help="A queue to serve; repeat it for more.  [default: all]",
+)
+@click.option("--processes", type=int, help="Analyses at a time.  [default: the cores, up to 4]")
+def worker(data: Path | None, queues: tuple[str, ...], processes: int | None) -> None:
+    """Start only a pool of workers."""
+    from workers.jobs.pool import run_pool
+
+    run_pool(_open_lab(data=data, processes=processes).settings, queues or QUEUES)
+
+
+@click.command()
+@data_option
+def scheduler(data: Path | None) -> None:
+    """Start only the scheduler, which recovers lost work."""
+    from workers.jobs.scheduler import Scheduler
+
+    lab = _open_lab(data=data)
+    Scheduler(lab.database, lab.settings).run()
+
+
+COMMANDS = [serve, web, worker, scheduler]

@@ -1,0 +1,82 @@
+"""Send an analysis to a server."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from server.cli.options import FOLDER, analysis_options, parse_parameters
+from server.cli.output import conclude, progress_bar
+from tracker.errors import InputError
+from workers.analysis import Analysis
+from workers.catalogue import ANALYSES
+from workers.formats.summary import Summary
+from workers.inputs import gather
+
+
+def send(
+    analysis: Analysis,
+    inputs: tuple[str, ...],
+    url: str,
+    token: str,
+    study: str,
+    sample: str | None,
+    subject: str,
+    group: str,
+    wait: bool,
+    out: Path | None,
+    **options: Any,
+) -> int:
+    from server.client import Client
+
+    parameters = parse_parameters(analysis, options, local=False)
+    paths = gather(analysis, inputs)
+    for name, path in paths.items():
+        if not path.is_file():
+            raise InputError(f"{name}: There is no such file. Check its name and folder.")
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+
+    with Client(url, token) as client:
+        name = sample or Path(inputs[0]).resolve().stem
+        sample_id = client.add_sample(study, name, parameters.species, subject, group)
+        with progress_bar("Upload") as show:
+            files = client.upload(sample_id, paths, show)
+        job = client.start(sample_id, analysis.kind, parameters.model_dump(), files)
+        click.echo(f"Job {job['id']}: {url.rstrip('/')}/jobs/{job['id']}")
+        if not (wait or out):
+            return 0
+        with progress_bar(analysis.title) as show:
+            job = client.wait(job["id"], show)
+        if not job["summary"]:
+            raise InputError(job["error"] or "The job was cancelled.")
+        if out:
+            client.download(job, out)
+    return conclude(Summary.model_validate(job["summary"]), out)
+
+
+_OPTIONS = [
+    click.Option(["--url"], envvar="GAMETRICS_URL", required=True, help="The server's address."),
+    click.Option(["--token"], envvar="GAMETRICS_TOKEN", required=True, help="Your API token."),
+    click.Option(["--study"], default="Command line", show_default=True, help="Made if new."),
+    click.Option(["--sample"], help="The new sample's name.  [default: the first input's]"),
+    click.Option(["--subject"], default="", help="The animal's or patient's id."),
+    click.Option(["--group"], default="", help="The treatment group."),
+    click.Option(["--wait"], is_flag=True, help="Wait for the result, even through a restart."),
+    click.Option(["--out"], type=FOLDER, help="Wait, then download the results to this folder."),
+]
+
+submit = click.Group(
+    "submit",
+    [
+        click.Command(
+            analysis.kind,
+            callback=partial(send, analysis),
+            params=[*analysis_options(analysis), *_OPTIONS],
+            help=analysis.purpose,
+        )
+        for analysis in ANALYSES.values()
+    ],
+    help="Upload files to a server and queue an analysis.",
+)

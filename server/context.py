@@ -1,0 +1,32 @@
+"""What every view needs: the lab, the user, and a session for reading."""
+
+from typing import cast
+
+from flask import Flask, current_app, g
+from sqlalchemy.orm import Session
+
+from server.lab import Lab
+from workers.store.tables import User
+
+
+def install(app: Flask, opened: Lab) -> None:
+    app.extensions["lab"] = opened
+
+    @app.teardown_appcontext
+    def close(_: BaseException | None) -> None:
+        if "reader" in g:
+            g.reader.close()
+
+
+def lab() -> Lab:
+    return cast(Lab, current_app.extensions["lab"])
+
+
+def user() -> User:
+    return cast(User, g.user)
+
+
+def reader() -> Session:
+    if "reader" not in g:
+        g.reader = lab().database.read()
+    return cast(Session, g.reader)

@@ -1,0 +1,63 @@
+"""Every failure as one sentence: in JSON for programs, on a page for people."""
+
+import errno
+import logging
+
+from flask import Flask, Response, jsonify, make_response, render_template, request
+from flask_wtf.csrf import CSRFError
+from pydantic import ValidationError
+from sqlalchemy.exc import OperationalError
+from werkzeug.exceptions import HTTPException
+
+from server.api.schemas import PREFIX
+from tracker.errors import InputError
+from workers.parameters import explain
+
+log = logging.getLogger(__name__)
+
+
+def wants_json() -> bool:
+    return request.path.startswith(PREFIX)
+
+
+def problem(message: str, status: int) -> Response:
+    body = (
+        jsonify(error=message) if wants_json() else render_template("error.html", message=message)
+    )
+    return make_response(body, status)
+
+
+def invalid(error: ValidationError) -> Response:
+    if error.errors()[0]["input"] is None and not error.errors()[0]["loc"]:
+        return problem("The body is not JSON. Send JSON, with Content-Type: application/json.", 422)
+    return problem(explain(error), 422)
+
+
+def install(app: Flask) -> None:
+    app.register_error_handler(ValidationError, invalid)
+
+    @app.errorhandler(InputError)
+    def refused(error: InputError) -> Response:
+        return problem(str(error), 422)
+
+    @app.errorhandler(CSRFError)
+    def stale(_: CSRFError) -> Response:
+        return problem("This page is out of date. Reload it and try again.", 400)
+
+    @app.errorhandler(HTTPException)
+    def http(error: HTTPException) -> Response:
+        response = problem(error.description or error.name, error.code or 500)
+        response.headers.extend(pair for pair in error.get_headers() if pair[0] != "Content-Type")
+        return response
+
+    @app.errorhandler(OperationalError)
+    def no_database(error: OperationalError) -> Response:
+        log.warning("The database could not be reached: %s", error.orig)
+        return problem("The database cannot be reached. Try again in a moment.", 503)
+
+    @app.errorhandler(OSError)
+    def no_disk(error: OSError) -> Response:
+        log.exception("%s %s failed", request.method, request.path)
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return problem("The server's disk is full. Free some space, then try again.", 507)
+        return problem(f"The server could not use its files ({error.strerror}).", 500)

@@ -1,0 +1,56 @@
+"""Who is asking. Every route needs a user unless it is marked `public`."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from flask import Flask, current_app, g, redirect, request, session, url_for
+from flask.typing import ResponseReturnValue
+from flask_wtf import CSRFProtect
+from werkzeug.datastructures import WWWAuthenticate
+from werkzeug.exceptions import Unauthorized
+
+from server import accounts
+from server.context import reader
+from server.errors import wants_json
+from workers.store.tables import User
+
+View = TypeVar("View", bound=Callable[..., ResponseReturnValue])
+
+
+def public(view: View) -> View:
+    vars(view)["is_public"] = True
+    return view
+
+
+def log_in(user: User) -> None:
+    session.clear()
+    session.permanent = True
+    session["user"] = user.id
+
+
+def install(app: Flask) -> None:
+    app.config.update(WTF_CSRF_CHECK_DEFAULT=False, WTF_CSRF_TIME_LIMIT=None)
+    csrf = CSRFProtect(app)
+
+    @app.before_request
+    def identify() -> ResponseReturnValue | None:
+        if (request.endpoint or "").endswith("static"):
+            return None
+        given = request.authorization
+        token = (given.token or "") if given and given.type == "bearer" else None
+        if token is not None:
+            g.user = accounts.user_with_token(reader(), token)
+        else:
+            g.user = reader().get(User, session["user"]) if "user" in session else None
+        view = current_app.view_functions.get(request.endpoint or "")
+        if g.user is None and not getattr(view, "is_public", False):
+            if wants_json():
+                raise Unauthorized(
+                    "The token is missing or not valid. Send `Authorization: Bearer TOKEN`, with "
+                    "one from your account page or from `gametrics user token`.",
+                    www_authenticate=WWWAuthenticate("bearer"),
+                )
+            return redirect(url_for("account.log_in", next=request.path))
+        if token is None or g.user is None:  # a browser sends cookies by itself, but no token
+            csrf.protect()
+        return None

@@ -1,0 +1,1 @@
+"""The portal's pages. They only show; their forms change things through the API."""

@@ -1,0 +1,60 @@
+"""Log in and out, create the first administrator, and manage tokens."""
+
+import re
+
+from flask import Blueprint, abort, redirect, render_template, request, session, url_for
+from flask.typing import ResponseReturnValue
+from sqlalchemy import select
+
+from server import accounts, login
+from server.context import lab, reader, user
+from tracker.errors import InputError
+from workers.store.tables import Token, User
+
+pages = Blueprint("account", __name__)
+
+
+@pages.route("/login", methods=["GET", "POST"])
+@login.public
+def log_in() -> ResponseReturnValue:
+    error = None
+    if request.method == "POST":
+        form = request.form
+        if known := accounts.user_with_password(reader(), form["name"], form["password"]):
+            login.log_in(known)
+            wanted = request.args.get("next", "")
+            return redirect(wanted if re.fullmatch(r"(/\w+)+", wanted) else url_for("records.home"))
+        error = "The name or the password is wrong."
+    is_new = reader().scalar(select(User.id).limit(1)) is None
+    return render_template("login.html", error=error, is_new=is_new), 401 if error else 200
+
+
+@pages.post("/logout")
+def log_out() -> ResponseReturnValue:
+    session.clear()
+    return redirect(url_for(".log_in"))
+
+
+@pages.route("/setup/<secret>", methods=["GET", "POST"])
+@login.public
+def set_up(secret: str) -> ResponseReturnValue:
+    error, form = None, request.form
+    try:
+        with lab().database.write() as writer:
+            if not accounts.is_setup_link(writer, secret):
+                abort(404, "This link has been used, or the server has printed a newer one.")
+            if request.method == "POST":
+                if form["password"] != form["again"]:
+                    raise InputError("The two passwords differ. Type them again.")
+                login.log_in(accounts.add_user(writer, form["name"], form["password"], True))
+                return redirect(url_for("records.home"))
+    except InputError as refusal:
+        error = str(refusal)
+    page = render_template("setup.html", error=error, shortest=accounts.SHORTEST_PASSWORD)
+    return page, 422 if error else 200
+
+
+@pages.get("/account")
+def account() -> str:
+    tokens = reader().scalars(select(Token).where(Token.user_id == user().id).order_by(Token.id))
+    return render_template("account.html", tokens=tokens.all())

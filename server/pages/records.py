@@ -1,0 +1,78 @@
+"""The pages of studies, samples and results."""
+
+from collections import defaultdict
+
+from flask import Blueprint, render_template
+from sqlalchemy import func, select
+from sqlalchemy.orm import defer
+
+from server import access, samples
+from server.api.jobs import described, records
+from server.context import reader
+from workers.catalogue import ANALYSES
+from workers.inputs import suits
+from workers.parameters import settings_of
+from workers.species import SPECIES
+from workers.store.tables import Job, Sample, Study
+
+pages = Blueprint("records", __name__)
+
+_SETTINGS = {kind: settings_of(analysis.parameters) for kind, analysis in ANALYSES.items()}
+
+
+@pages.get("/")
+def home() -> str:
+    count = select(func.count()).where(Sample.study_id == Study.id).scalar_subquery()
+    studies = reader().execute(access.visible(Study).add_columns(count).order_by(Study.id.desc()))
+    return render_template("home.html", studies=studies.all())
+
+
+@pages.get("/studies/<int:study_id>")
+def study(study_id: int) -> str:
+    shown = access.get(Study, study_id)
+    own = Sample.study_id == study_id
+    found = reader().scalars(select(Sample).where(own).order_by(Sample.id)).all()
+    jobs = select(Job).join(Sample).where(own).options(defer(Job.summary)).order_by(Job.id)
+    by_sample = defaultdict(list)
+    for job in records(reader().scalars(jobs).all()):
+        by_sample[job.sample_id].append(job)
+    return render_template(
+        "study.html", study=shown, samples=found, jobs=by_sample, species=SPECIES
+    )
+
+
+@pages.get("/samples/<int:sample_id>")
+def sample(sample_id: int) -> str:
+    shown = access.get(Sample, sample_id)
+    items = samples.contents(reader(), sample_id)
+    query = select(Job).where(Job.sample_id == sample_id).options(defer(Job.summary))
+    jobs = records(reader().scalars(query.order_by(Job.id)).all())
+    suited = {
+        kind: {item.file.id for item in items if suits(analysis, item.file.name)}
+        for kind, analysis in ANALYSES.items()
+    }
+    # Where files suit two analyses, a few images are more likely slides, and many are a smear.
+    kinds = list(ANALYSES) if len(items) < 3 else list(reversed(ANALYSES))
+    likeliest = max(kinds, key=lambda kind: len(suited[kind]))
+    return render_template(
+        "sample.html",
+        sample=shown,
+        items=items,
+        jobs=jobs,
+        suited=suited,
+        settings=_SETTINGS,
+        chosen=jobs[-1].kind if jobs else likeliest,
+        earlier={job.kind: job.parameters for job in jobs},
+    )
+
+
+@pages.get("/jobs/<int:job_id>")
+def job(job_id: int) -> str:
+    found = access.get(Job, job_id)
+    return render_template(
+        "job.html",
+        job=described(found),
+        sample=found.sample,
+        analysis=ANALYSES[found.kind],
+        settings=_SETTINGS[found.kind],
+    )

@@ -1,0 +1,116 @@
+"""A sample's files: reserve a name, receive the bytes, remove it again."""
+
+import fcntl
+import os
+import shutil
+from pathlib import PurePosixPath
+from typing import IO
+
+from sqlalchemy import ColumnElement, delete, select, update
+from sqlalchemy.orm import Session
+from werkzeug.exceptions import Conflict, Locked, NotFound, RequestEntityTooLarge
+
+from server.lab import Lab
+from workers.inputs import slide_folder
+from workers.store.disk import checked_name, folded
+from workers.store.tables import UNFINISHED, File, Job, JobInput, Sample
+
+MAX_BYTES = 500 * 10**9
+
+
+def lock_sample(session: Session, sample_id: int) -> None:
+    """Take this before adding or removing a sample's files, or starting a job on them."""
+    session.get_one(Sample, sample_id, with_for_update={"key_share": True})
+
+
+def reserve(lab: Lab, sample_id: int, name: str, size: int) -> File:
+    """Begin an upload. It takes the place of an unfinished one with the same name."""
+    key = folded(checked_name(name))
+    if size > min(MAX_BYTES, shutil.disk_usage(lab.disk.root).free):
+        raise RequestEntityTooLarge(
+            f"{name} is over {MAX_BYTES // 10**9} GB, or over the server's free disk space."
+        )
+    folders = [str(folder) for folder in PurePosixPath(key).parents]
+    clashes = File.folded_name.in_([key, *folders]) | _under(key + "/")
+    with lab.database.write() as session:
+        lock_sample(session, sample_id)
+        old = session.scalar(select(File).where(File.sample_id == sample_id, clashes).limit(1))
+        if old and (old.complete or old.folded_name != key):
+            raise Conflict(f"The sample already has {old.name}. Remove it, or rename this file.")
+        if old:
+            session.execute(delete(File).where(File.id == old.id))
+            lab.disk.partial(old).unlink(missing_ok=True)
+        file = File(sample_id=sample_id, name=name, folded_name=key, size=size)
+        session.add(file)
+    return file
+
+
+def receive(lab: Lab, file: File, offset: int | None = None, data: IO[bytes] | None = None) -> int:
+    """Append `data` at `offset`, if given, and return how many bytes the server holds."""
+    if file.complete:
+        if offset not in (None, file.size):
+            raise Conflict("The upload is already complete.")
+        return file.size
+    partial = lab.disk.partial(file)
+    partial.parent.mkdir(exist_ok=True)
+    with partial.open("ab") as stored:
+        try:
+            fcntl.flock(stored, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise Locked("Another request is writing to this upload. Try again.") from error
+        held = stored.seek(0, os.SEEK_END)
+        if data is not None:
+            if offset != held:
+                raise Conflict(f"The server holds {held} bytes of the upload, not {offset}.")
+            while held < file.size and (block := data.read(min(2**20, file.size - held))):
+                held += stored.write(block)
+        if held == file.size:
+            stored.flush()
+            os.fsync(stored.fileno())
+            _complete(lab, file)
+    return held
+
+
+def _complete(lab: Lab, file: File) -> None:
+    """Only a whole file gets its name, so that a job never reads half of one."""
+    partial, path = lab.disk.partial(file), lab.disk.path(file)
+    with lab.database.write() as session:
+        waiting = update(File).where(File.id == file.id).values(complete=True)
+        if session.scalar(waiting.returning(File.id)) is None:
+            partial.unlink(missing_ok=True)
+            raise NotFound("The upload was removed.")
+        if path.is_dir():  # left empty when its files were removed
+            shutil.rmtree(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.replace(path)
+
+
+def remove(lab: Lab, file: File) -> None:
+    """Remove a file, or an MRXS slide with its folder, unless a result depends on it."""
+    with lab.database.write() as session:
+        lock_sample(session, file.sample_id)
+        needed = Job.state.in_(UNFINISHED) | (
+            Job.results_folder.is_not(None) & JobInput.error.is_(None)
+        )
+        slide = f"{PurePosixPath(file.folded_name).parent}.mrxs"
+        whole = [file.folded_name, slide] if file.complete else [file.folded_name]
+        uses = select(Job.id).join(JobInput).join(File)
+        uses = uses.where(needed, File.sample_id == file.sample_id, File.folded_name.in_(whole))
+        if job_id := session.scalar(uses.limit(1)):
+            raise Conflict(f"{file.name} cannot be removed, because analysis {job_id} uses it.")
+        chosen = File.id == file.id
+        if folder := slide_folder(file.folded_name):
+            chosen |= (File.sample_id == file.sample_id) & _under(folder)
+        removed = session.scalars(select(File).where(chosen)).all()
+        for each in removed:
+            session.delete(each)
+        session.flush()
+        for each in removed:
+            lab.disk.partial(each).unlink(missing_ok=True)
+            if each.complete:
+                lab.disk.path(each).unlink(missing_ok=True)
+            shutil.rmtree(lab.disk.cache(each), ignore_errors=True)
+
+
+def _under(folder: str) -> ColumnElement[bool]:
+    return File.folded_name.startswith(folder, autoescape=True)

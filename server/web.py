@@ -1,0 +1,61 @@
+"""Listen on the network, and run the Flask application under gunicorn."""
+
+import socket
+from typing import TYPE_CHECKING
+
+import click
+from gunicorn.app.base import BaseApplication
+
+from server import accounts
+from server.lab import Lab
+from tracker.errors import InputError
+from workers.settings import Settings
+
+if TYPE_CHECKING:
+    from flask import Flask
+
+
+def listen(lab: Lab) -> socket.socket:
+    """Open the port and print its address, with the setup link if there is no administrator."""
+    host, port = lab.settings.host, lab.settings.port
+    family, shown = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        cause = (error.strerror or "").partition(" (")[0]
+        raise InputError(f"{shown}:{port}: {cause}. Choose another --port or --host.") from error
+    with lab.database.write() as session:
+        secret = accounts.new_setup_link(session)
+    lab.database.engine.dispose()
+    address = f"http://{shown}:{listener.getsockname()[1]}"
+    click.echo(f"Gametrics is at {address} and keeps its data in {lab.settings.data}")
+    if secret:
+        click.echo(
+            f"Create the first administrator with this one-time link:\n  {address}/setup/{secret}"
+        )
+    click.echo("Ctrl-C stops it.")
+    return listener
+
+
+def run_web(settings: Settings, descriptor: int) -> None:
+    options = {
+        "bind": f"fd://{descriptor}",
+        # Threads, because an upload holds its request for as long as it lasts.
+        "worker_class": "gthread",
+        "threads": 24,
+        "graceful_timeout": 3,
+        "loglevel": "warning",
+        "control_socket_disable": True,
+    }
+
+    class Gunicorn(BaseApplication):  # type: ignore[misc]
+        def load_config(self) -> None:
+            for name, value in options.items():
+                self.cfg.set(name, value)
+
+        def load(self) -> "Flask":
+            from server.app import create_app
+
+            return create_app(settings)
+
+    Gunicorn().run()

@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import drawn, first_visit, new_sample, press
+from tests.support.program import Server
+from tests.support.slides import write_mrxs
+from workers.follicles.simulator import simulate
+from workers.settings import Settings
+
+pytestmark = pytest.mark.browser
+
+
+@pytest.fixture
+def page(tmp_path):
+    with Server(Settings(data=tmp_path / "data", port=0)) as server, first_visit(server) as page:
+        yield page
+
+
+def test_the_examples_run_with_one_click(page):
+    press(page, "Load examples")
+    expect(page.locator("[data-state=done]")).to_have_count(3)
+    for title in ("Follicle count", "Sperm motility", "Sperm morphology"):
+        page.get_by_role("link", name=title).click()
+        assert drawn(page) > 10
+        page.go_back()
+
+
+def test_an_mrxs_folder_from_upload_to_download(page, tmp_path):
+    (folder := tmp_path / "scans").mkdir()
+    ovary = simulate(np.random.default_rng(1), (1024, 768), 0.75, 18, whole=True)
+    write_mrxs(ovary.image, folder / "ovary.mrxs", 0.75, skip=(4, 6))
+    new_sample(page, "mouse")
+    page.get_by_label("Choose a folder").set_input_files(folder)
+    expect(page.locator("input[name=file]:checked")).to_have_count(1)
+    press(page, "Start analysis")
+    expect(page.get_by_label("Progress")).to_be_visible()
+    marks = drawn(page)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="follicles.csv").click()
+    follicles = pd.read_csv(download.value.path())
+    assert marks == len(follicles) + 1  # and the section's outline
+    expect(page.locator("[data-figure=follicles]")).to_have_text(str(len(follicles)))
+
+    stage, best = page.locator(".stage").bounding_box(), follicles.nlargest(1, "score").iloc[0]
+    zoom = stage["height"] / 768
+    x = stage["x"] + stage["width"] / 2 + (best.x - 4 * 256 - 512) * zoom
+    page.mouse.move(x, stage["y"] + (best.y - 6 * 256) * zoom)
+    expect(page.locator(".tip")).to_contain_text(f"{best.stage}, {best.diameter_um:.0f} µm")
+
+
+def test_mistakes_are_explained_on_the_page(page, examples, tmp_path):
+    (bad := tmp_path / "bad.mp4").write_text("not a video")
+    new_sample(page, "human")
+    page.get_by_label("Choose files").set_input_files([bad, *examples["motility"][0]])
+    expect(page.locator("input[name=file]:checked")).to_have_count(2)
+    page.get_by_label("Choose files").set_input_files(bad)
+    expect(page.locator("#upload .error")).to_contain_text("already has bad.mp4")
+    expect(page.locator("#contents[inert]")).to_have_count(0)
+    scale = page.locator("[data-kind=motility] [name=mpp]")
+    scale.fill("half")
+    press(page, "Start analysis")
+    expect(page.locator("#analyse .error")).to_contain_text("mpp")
+    scale.fill("0,5")
+    press(page, "Start analysis")
+    expect(page.locator("ul.error")).to_contain_text("bad.mp4: The file is not a readable video")
+    assert drawn(page) > 10
+    expect(page.get_by_text("There is no total")).to_be_visible()

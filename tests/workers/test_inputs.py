@@ -1,0 +1,49 @@
+import pytest
+
+from tracker.errors import InputError
+from workers.catalogue import ANALYSES
+from workers.inputs import gather
+from workers.statistics import share
+
+
+@pytest.fixture
+def make(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def touch(*names):
+        for name in names:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).touch()
+
+    return touch
+
+
+def names(*typed):
+    return list(gather(ANALYSES["follicles"], typed))
+
+
+def test_a_folder_gives_its_slides_in_natural_order(make):
+    make(
+        "in/s10.TIF", "in/s2.mrxs", "in/s2/Data0.dat", "in/.DS_Store", "in/notes.txt", "in/é/a.svs"
+    )
+    assert names("in") == ["s2.mrxs", "s10.TIF", "é/a.svs"]
+
+
+def test_an_input_named_twice_counts_once(make):
+    make("in/a.mrxs", "in/a/Slidedat.ini")
+    assert names("in/a.mrxs", "in/a", "./in/a.mrxs", "in") == ["in/a.mrxs"]
+
+
+def test_folders_that_hold_the_same_names(make):
+    make("left/1.tif", "right/1.tif")
+    assert names("left", "right") == ["left/1.tif", "right/1.tif"]
+
+
+def test_a_folder_with_nothing_to_analyse(make):
+    make("in/film.mp4")
+    with pytest.raises(InputError, match="in: The folder holds no slides"):
+        names("in")
+
+
+def test_the_exact_interval_matches_the_who_manual():
+    assert share("normal", "Normal", 8, 200).interval == (1.7, 7.7)

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+import torch
+
+from tracker.errors import InputError
+from workers.follicles.simulator import simulate
+from workers.vision import model_files
+from workers.vision.detector import detect
+from workers.vision.detector_training import Lesson, Scene, train_detector
+from workers.vision.model_files import Manifest, Model
+from workers.vision.points import Points, Tally, match, suppress
+from workers.vision.training import untrained
+
+TASKS = {
+    "follicles": "follicles",
+    "video-heads": "video-heads",
+    "smear-heads": "smear-heads",
+    "head-shape": "morphology",
+    "normality": "morphology",
+}
+
+
+@pytest.mark.parametrize(("name", "task"), TASKS.items())
+def test_a_shipped_model_is_small_credited_and_scored(name, task):
+    manifest = model_files.load(model_files.shipped(name), task).manifest
+    assert model_files.shipped(name).stat().st_size < 12e6
+    assert manifest.training_data
+    assert manifest.scores
+
+
+def test_a_pickle_is_not_a_model(tmp_path):
+    torch.save({"weights": torch.zeros(1)}, tmp_path / "model.pt")
+    with pytest.raises(InputError, match="not a Gametrics model"):
+        model_files.load(tmp_path / "model.pt", "morphology")
+
+
+def test_a_model_for_another_task():
+    with pytest.raises(InputError, match="is for follicles"):
+        model_files.load(model_files.shipped("follicles"), "morphology")
+
+
+def test_matching_is_one_to_one_and_as_large_as_possible():
+    truth, found = np.array([[0, 0], [4, 0]]), np.array([[1, 0], [-2, 0], [50, 0]])
+    assert [index.tolist() for index in match(truth, found, 3)] == [[0, 1], [1, 0]]
+
+
+def test_suppression_keeps_the_best():
+    points = Points(np.array([[0, 0], [1, 0], [9, 0]]), *np.ones((2, 3)), np.array([0.5, 0.9, 0.1]))
+    assert suppress(points, 2).xy.tolist() == [[1, 0], [9, 0]]
+
+
+def spots(rng):
+    xy = np.mgrid[16:96:32, 16:96:32].reshape(2, -1).T + rng.uniform(-8, 8, (9, 2))
+    rows, columns = np.mgrid[:96, :96]
+    light = sum(np.exp(-((columns - x) ** 2 + (rows - y) ** 2) / 12) for x, y in xy)
+    return Scene((60 + 150 * light).astype(np.uint8), Points.known([(*p, 8, 0) for p in xy]))
+
+
+def test_a_detector_learns_and_survives_saving(tmp_path):
+    shape = {"channels": 1, "widths": [8, 16, 16], "depths": [0, 1, 1], "stride": 4}
+    about = {"name": "spots", "task": "video-heads", "network": "PointNet", "training_data": []}
+    manifest = Manifest(**about, architecture=shape, classes=["spot"], object_px=8, threshold=0.4)
+    model, rng = untrained(manifest, 0), np.random.default_rng(0)
+    sources = [(1.0, [spots(rng) for _ in range(10)])]
+    train_detector(model, Lesson(sources, lambda image, _: image, 64, 8, 1.2), 250, rng)
+    model_files.save(model, tmp_path / "spots.safetensors")
+    scene, tally = spots(rng), Tally()
+    found = detect(model_files.load(tmp_path / "spots.safetensors", "video-heads"), scene.image)
+    tally.add(scene.points.xy, found.xy, 1.5)
+    assert tally.scores()["f1"] == 1
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_the_gpu_agrees_with_the_cpu():
+    from copy import deepcopy
+
+    on_gpu = model_files.load(model_files.shipped("follicles"), "follicles")
+    on_cpu = Model(on_gpu.manifest, deepcopy(on_gpu.network).cpu())
+    image = simulate(np.random.default_rng(9), (768, 768), 0.75, 18).image
+    assert on_gpu.device.type == "cuda"
+    assert detect(on_gpu, image).xy == pytest.approx(detect(on_cpu, image).xy, abs=0.1)

@@ -1,0 +1,1 @@
+"""Frames, linking and kinematics for swimming cells. A plain library: bring your own detector."""

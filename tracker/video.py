@@ -1,0 +1,119 @@
+"""Stream the frames of a video with their times."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+
+from tracker.errors import InputError
+from tracker.types import Array
+
+MAX_FRAME_PIXELS = 40_000_000
+_CONTAINERS = "mov,matroska,avi,asf"
+"""Formats that hold their own frames. A playlist could name any file or address."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    index: int
+    time_s: float
+    image: Array
+    """8-bit grey."""
+
+
+class Video:
+    """A video file. Frames are timed by their timestamps, or evenly at `fps` if that is given."""
+
+    def __init__(self, path: Path, fps: float | None = None) -> None:
+        self.path = path
+        with self._open() as container:
+            stream = container.streams.video[0]
+            self.width, self.height = stream.width, stream.height
+            if self.width * self.height > MAX_FRAME_PIXELS:
+                limit = MAX_FRAME_PIXELS // 10**6
+                raise InputError(f"The frames have over {limit} megapixels. Export smaller ones.")
+            stamps_s = _timestamps(container)
+        self.frames = len(stamps_s)
+        steps_s = sorted(b - a for a, b in pairwise(stamps_s))
+        if self.frames < 2:
+            raise InputError("The video has fewer than two frames. Record for a second or more.")
+        if not fps and steps_s[0] <= 0:
+            raise InputError("The frames are not timed. Give the frames per second (--fps).")
+        self.fps = fps or (self.frames - 1) / (stamps_s[-1] - stamps_s[0])
+        self.times_s = [index / self.fps for index in range(self.frames)]
+        # Matroska rounds times to the millisecond, which is not a variable rate.
+        if not fps and steps_s[-1] - steps_s[0] > 0.0011:
+            self.times_s = [stamp - stamps_s[0] for stamp in stamps_s]
+
+    def _open(self) -> InputContainer:
+        try:
+            container = av.open(
+                str(self.path.absolute()),
+                container_options={"format_whitelist": _CONTAINERS},
+                metadata_errors="replace",
+            )
+        except av.FFmpegError as error:
+            raise InputError(
+                "The file is not a readable video, or is cut short. "
+                "Copy it again, or export it as MP4, MOV, MKV or AVI."
+            ) from error
+        if not container.streams.video or not container.streams.video[0].codec_context:
+            container.close()
+            raise InputError("The file has no picture that can be decoded. Export it as MP4.")
+        return container
+
+    def __iter__(self) -> Iterator[Frame]:
+        count, to_grey = 0, VideoReformatter()
+        with self._open() as container:
+            stream = container.streams.video[0]
+            stream.thread_count = 1
+            try:
+                for time_s, frame in zip(self.times_s, container.decode(stream), strict=False):
+                    if frame.is_corrupt:
+                        break
+                    grey = to_grey.reformat(frame, self.width, self.height, "gray", threads=1)
+                    yield Frame(count, time_s, grey.to_ndarray())
+                    count += 1
+            except av.FFmpegError as error:
+                raise _damaged(count, self.frames) from error
+        if count < self.frames:
+            raise _damaged(count, self.frames)
+
+
+def _timestamps(container: InputContainer) -> list[float]:
+    """The time of every frame, read without decoding. A file that ends early is refused."""
+    stream = container.streams.video[0]
+    is_avi = container.format.name == "avi"
+    stamps_s: list[float] = []
+    stored, reached_s = 0, 0.0
+    try:
+        for packet in container.demux():
+            # AVI keeps no presentation times, but its slots are in step with them.
+            stamp = packet.dts if is_avi else packet.pts
+            if stamp is None or not packet.size or not packet.time_base or packet.is_corrupt:
+                continue
+            reached_s = max(reached_s, float((stamp + (packet.duration or 0)) * packet.time_base))
+            if packet.stream_index == stream.index:
+                # An AVI's count includes empty slots for the frames that a camera dropped.
+                stored = stamp + (packet.duration or 1) if is_avi else stored + 1
+                if not packet.is_discard:  # trimmed away by an edit list
+                    stamps_s.append(float(stamp * packet.time_base))
+    except av.FFmpegError as error:
+        raise _damaged(len(stamps_s), stream.frames) from error
+    if stored < stream.frames:
+        raise _damaged(len(stamps_s), stream.frames)
+    stated_s = (container.duration or 0) / av.time_base
+    if not stream.frames and reached_s < stated_s - 0.25:  # Matroska states a duration only
+        raise _damaged(len(stamps_s), round(stated_s * float(stream.guessed_rate or 0)))
+    return sorted(stamps_s)
+
+
+def _damaged(found: int, stated: int) -> InputError:
+    return InputError(
+        f"The video is damaged or cut short: {found} of {stated or 'its'} frames could be read. "
+        "Copy or export it again."
+    )

@@ -1,0 +1,91 @@
+"""Find the tissue sections on a slide's thumbnail."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from tracker.types import Array
+from workers.formats.slides import Box, Slide
+
+_THUMBNAIL_MPP = 10
+_THUMBNAIL_PIXELS = 16e6
+_CRACK_UM = 50
+"""Pieces of tissue closer than this are one section."""
+
+
+@dataclass(frozen=True)
+class Section:
+    """Coordinates are level-0 pixels."""
+
+    number: int
+    outline: list[list[int]]
+    slack: float
+    """How far outside the outline the tissue's true edge may lie."""
+    area_um2: float
+
+    def box(self, within: Box) -> Box:
+        return Box(*cv2.boundingRect(np.array(self.outline, np.int32))).grown(
+            round(self.slack), within
+        )
+
+    def holds(self, xy: Array, slack: float = 0) -> Array:
+        """Whether each point is in the section, or within `slack` of it."""
+        outline = np.array(self.outline, np.float32)
+        depths = [cv2.pointPolygonTest(outline, point, True) for point in xy.tolist()]
+        return np.array(depths) >= -self.slack - slack
+
+
+def find_sections(slide: Slide, mpp: float, smallest_um2: float) -> list[Section]:
+    """The sections, numbered from 1 in reading order."""
+    bounds = slide.bounds
+    downsample = max(
+        min(_THUMBNAIL_MPP / mpp, max(bounds.width, bounds.height) / 512),
+        (bounds.width * bounds.height / _THUMBNAIL_PIXELS) ** 0.5,
+        1,
+    )
+    mask = _tissue(slide.read(bounds, downsample), round(_CRACK_UM / (mpp * downsample)))
+    step = np.array([bounds.width, bounds.height]) / mask.shape[::-1]
+    pixel_um2 = float(step.prod()) * mpp**2
+    smallest = min(smallest_um2 / pixel_um2, mask.size / 5)  # a close-up may show less than that
+    contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    large = [contour for contour in contours if cv2.contourArea(contour) >= smallest]
+    sections = []
+    for number, contour in enumerate(_in_reading_order(large), 1):
+        x, y, width, height = cv2.boundingRect(contour)
+        filled = cv2.fillPoly(np.zeros((height, width), np.uint8), [contour - (x, y)], 1)
+        outline = (cv2.approxPolyDP(contour, 0.7, True)[:, 0] + 0.5) * step + bounds[:2]
+        area_um2 = round(cv2.countNonZero(filled) * pixel_um2)
+        sections.append(Section(number, outline.astype(int).tolist(), 1.5 * downsample, area_um2))
+    return sections
+
+
+def _tissue(thumbnail: Array, crack_px: int) -> Array:
+    """Tissue is darker than the glass, which is bright and even but not always white or in view."""
+    red, green, blue = cv2.split(thumbnail)
+    darkest = cv2.min(cv2.min(red, green), blue)
+    rough = cv2.morphologyEx(
+        cv2.medianBlur(darkest, 3), cv2.MORPH_GRADIENT, np.ones((7, 7), np.uint8)
+    )
+    even = (rough <= 4) & (darkest > 150)
+    scanned_glass = darkest[even & (darkest < 255)]
+    glass = np.median(scanned_glass) if scanned_glass.size > darkest.size / 50 else 255
+    # Pale tissue can look even at this scale. It must not be taken for very dark glass.
+    glass = max(glass, np.percentile(darkest[::4, ::4], 99.5) - 45)
+    mask: Array = ((darkest < glass - 14) & ~(even & (darkest > glass - 40))).astype(np.uint8)
+    mask = cv2.medianBlur(mask, 3)
+    side = int(np.clip(crack_px, 3, 31)) | 1
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
+    return cv2.morphologyEx(mask, cv2.MORPH_CLOSE, disc)
+
+
+def _in_reading_order(contours: list[Array]) -> list[Array]:
+    """A row is the topmost section left, and all whose middles lie above its lower edge."""
+    waiting, ordered = sorted(contours, key=lambda contour: contour[..., 1].min()), []
+    while waiting:
+        bottom = waiting[0][..., 1].max()
+        in_row = [(each[..., 1].min() + each[..., 1].max()) / 2 <= bottom for each in waiting]
+        row = [each for each, chosen in zip(waiting, in_row, strict=True) if chosen]
+        waiting = [each for each, chosen in zip(waiting, in_row, strict=True) if not chosen]
+        ordered += sorted(row, key=lambda contour: contour[..., 0].min() + contour[..., 0].max())
+    return ordered

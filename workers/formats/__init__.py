@@ -1,0 +1,1 @@
+"""Reading slides and photographs, and writing tables and reports."""

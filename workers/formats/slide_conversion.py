@@ -1,0 +1,133 @@
+"""Give OpenSlide a file that it reads correctly, converting it once if it must."""
+
+from collections.abc import Callable
+from pathlib import Path
+from uuid import uuid4
+
+import openslide
+import pyvips
+
+from tracker.errors import InputError
+from tracker.types import Array
+from workers.formats import mrxs
+from workers.formats.slides import Slide
+
+MAX_PIXELS = 100 * 10**9
+_PYRAMID_FROM_PIXELS = 64 * 10**6
+"""With no level smaller than this, each zoomed-out view would read too much."""
+_LOADERS = ("tiffload", "pngload", "jpegload")
+
+pyvips.cache_set_max(0)  # it remembers files by name, and holds them open
+
+
+def open_slide(
+    path: Path, cache: Path, progress: Callable[[float], None] = lambda _: None
+) -> Slide:
+    if mrxs.is_mrxs(path):
+        return Slide(mrxs.openable(path, cache))
+    converted = cache / "converted.tiff"
+    if not converted.exists():
+        if _reads_as_it_is(path):
+            return Slide(path)
+        _convert(path, converted, progress)
+    return Slide(converted)
+
+
+def write_slide(image: Array, path: Path, mpp: float) -> None:
+    """Save RGB pixels as a pyramidal TIFF with JPEG tiles, as scanners do."""
+    _save(pyvips.Image.new_from_array(image), path, "jpeg", Q=88, xres=1000 / mpp, yres=1000 / mpp)
+
+
+def _reads_as_it_is(path: Path) -> bool:
+    vendor = openslide.OpenSlide.detect_format(path)
+    if vendor not in ("aperio", "leica", "philips", "ventana", "generic-tiff"):
+        # The other formats are either not read by OpenSlide, or name further files to open.
+        return vendor == "hamamatsu" and _is_tiff(path)
+    if vendor != "generic-tiff":
+        return True
+    if _load(path).format != "uchar":  # OpenSlide would cut 12-bit data to nearly black
+        return False
+    with Slide(path) as slide:
+        pixels = slide.plane.width * slide.plane.height
+        return pixels / slide.coarsest_downsample**2 < _PYRAMID_FROM_PIXELS
+
+
+def _is_tiff(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(3) == b"II*"
+
+
+def _load(path: Path) -> pyvips.Image:
+    for loader in _LOADERS:
+        try:
+            source = pyvips.Source.new_from_file(str(path))
+            load = getattr(pyvips.Image, f"{loader}_source")
+            return load(source, access="sequential", fail_on="error")
+        except pyvips.Error:
+            continue
+    raise InputError(
+        "The file is not a readable slide or image, or is cut short. "
+        "Copy it again, or export it as MRXS, SVS, TIFF, PNG or JPEG."
+    )
+
+
+def _convert(path: Path, converted: Path, progress: Callable[[float], None]) -> None:
+    image = _load(path)
+    if image.width * image.height > MAX_PIXELS:
+        raise InputError(
+            f"The image has over {MAX_PIXELS // 10**9} gigapixels. Export it in parts."
+        )
+    converted.parent.mkdir(parents=True, exist_ok=True)
+    partial = converted.with_name(f"{uuid4().hex}.partial")
+    stops: list[BaseException] = []
+
+    def report(running: pyvips.Image, state: pyvips.ffi.CData) -> None:
+        try:
+            progress(state.percent / 100)
+        except BaseException as stop:  # it cannot be raised through libvips
+            stops.append(stop)
+            running.set_kill(True)
+
+    try:
+        image = _as_rgb(image, path).copy()
+        image.set_progress(True)
+        image.signal_connect("eval", report)
+        _save(image, partial, "deflate", level=1)
+        partial.replace(converted)
+    except pyvips.Error as error:
+        if not stops:
+            cause = error.detail.strip().partition("\n")[0]
+            raise InputError(
+                f"The image is damaged or cut short, or the disk is full ({cause}). Copy it again."
+            ) from error
+    finally:
+        partial.unlink(missing_ok=True)
+    if stops:
+        raise stops[0]
+
+
+def _as_rgb(image: pyvips.Image, path: Path) -> pyvips.Image:
+    if image.format != "uchar":
+        # Cameras put 10 to 14 bits in a 16-bit file, so its nominal range says nothing.
+        colours = image.bands - image.hasalpha()
+        brightest = max(_load(path)[:colours].max(), 1e-9)
+        gains = [255 / brightest] * colours + [1 / 257] * image.hasalpha()
+        image = (image * gains).cast("uchar").copy(interpretation="srgb" if colours > 2 else "b-w")
+    if image.get_typeof("orientation") and image.get("orientation") != 1:
+        image = image.copy_memory().autorot()
+    image = image.colourspace("srgb")
+    return (image.flatten(background=255) if image.hasalpha() else image)[:3]
+
+
+def _save(image: pyvips.Image, path: Path, compression: str, **options: float) -> None:
+    image.tiffsave(
+        str(path),
+        tile=True,
+        pyramid=True,
+        bigtiff=True,
+        tile_width=256,
+        tile_height=256,
+        compression=compression,
+        keep="none",
+        **options,
+    )

@@ -1,0 +1,107 @@
+"""Read any part of a slide at any scale, through OpenSlide, in bounded memory."""
+
+from collections.abc import Iterator
+from math import ceil, floor, isclose
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import cv2
+import numpy as np
+import openslide
+from PIL import Image
+
+from tracker.errors import InputError
+from tracker.types import Array
+from workers.formats.images import resize
+
+_CHUNK_PX = 3072
+"""No side of a single read is longer than this, whatever levels the slide has."""
+
+
+class Box(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+
+    def tiles(self, side: int) -> Iterator["Box"]:
+        """Equal tiles of at most `side` that cover the box exactly, in reading order."""
+
+        def cuts(start: int, length: int) -> list[tuple[int, int]]:
+            count = ceil(length / side)
+            edges = [start + length * index // count for index in range(count + 1)]
+            return [(edges[index], edges[index + 1] - edges[index]) for index in range(count)]
+
+        for y, height in cuts(self.y, self.height):
+            for x, width in cuts(self.x, self.width):
+                yield Box(x, y, width, height)
+
+    def grown(self, margin: int, within: "Box") -> "Box":
+        x, y = max(self.x - margin, within.x), max(self.y - margin, within.y)
+        right = min(self.x + self.width + margin, within.x + within.width)
+        bottom = min(self.y + self.height + margin, within.y + within.height)
+        return Box(x, y, right - x, bottom - y)
+
+
+class Slide:
+    """An open slide. Boxes are in level-0 pixels, with no bounds offset. Threads may share it."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            # Not `open_slide`, which would pass off an MRXS preview as the slide.
+            self._slide = openslide.OpenSlide(path)
+        except openslide.OpenSlideError as error:
+            raise InputError(
+                "The slide is damaged or cut short. Copy or export it again."
+            ) from error
+        properties = self._slide.properties
+        self._background = "#" + properties.get("openslide.background-color", "ffffff")
+        self.plane = Box(0, 0, *self._slide.dimensions)
+        self.bounds = Box._make(
+            int(properties.get(f"openslide.bounds-{name}", whole))
+            for name, whole in self.plane._asdict().items()
+        ).grown(0, self.plane)
+        """The scanned part of the plane."""
+        across, down = (float(properties.get(f"openslide.mpp-{axis}", 0)) for axis in "xy")
+        believable = 0.05 <= across <= 5 and isclose(across, down, rel_tol=0.05)
+        self.mpp = across if believable else None
+        """Micrometres per pixel, unless the file states none or a default such as 72 dpi."""
+        self.coarsest_downsample = self._slide.level_downsamples[-1]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._slide.close()
+
+    def read(self, box: Box, downsample: float) -> Array:
+        """The box as RGB, `downsample` times smaller, from the coarsest level that serves."""
+        # Levels are rarely exact: 4.016 must serve a request for 4.
+        level = self._slide.get_best_level_for_downsample(downsample * 1.02)
+        width, height = (max(round(length / downsample), 1) for length in box[2:])
+        step_x, step_y = box.width / width, box.height / height
+        side = max(floor(_CHUNK_PX * self._slide.level_downsamples[level] / downsample), 1)
+        image = np.empty((height, width, 3), np.uint8)
+        for x, y, across, down in Box(0, 0, width, height).tiles(min(side, _CHUNK_PX)):
+            corner = round(box.x + x * step_x), round(box.y + y * step_y)
+            chunk = self._read_level(corner, level, across * step_x, down * step_y)
+            image[y : y + down, x : x + across] = resize(chunk, across, down)
+        return image
+
+    def _read_level(
+        self, corner: tuple[int, int], level: int, width: float, height: float
+    ) -> Array:
+        scale = self._slide.level_downsamples[level]
+        size = max(round(width / scale), 1), max(round(height / scale), 1)
+        try:
+            region = self._slide.read_region(corner, level, size)
+        except openslide.OpenSlideError as error:
+            raise InputError(
+                f"The image data near x={corner[0]}, y={corner[1]} cannot be read. "
+                "Copy or scan the slide again."
+            ) from error
+        pixels = np.asarray(region)
+        if pixels[..., 3].min() < 255:  # unscanned pixels would otherwise be black, like tissue
+            glass = Image.new("RGBA", size, self._background)
+            pixels = np.asarray(Image.alpha_composite(glass, region))
+        return cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB)

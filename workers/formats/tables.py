@@ -1,0 +1,38 @@
+"""The one writer of result tables."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from workers.analysis import Analysis, Tables
+
+_DTYPES = {int: "int64", float: "float64", str: "str", bool: "boolean"}
+_DECIMALS = 3
+
+
+def join(analysis: Analysis, results: Sequence[Tables]) -> Tables:
+    """Stack results into the declared tables, with the same types and rounding from any source."""
+    joined = {}
+    for name, columns in analysis.tables.items():
+        dtypes = {column: _DTYPES[kind] for column, kind in {"file": str, **columns}.items()}
+        pieces = [tables[name][list(dtypes)] for tables in results if len(tables[name])]
+        rows = pd.concat(pieces, ignore_index=True) if pieces else pd.DataFrame(columns=[*dtypes])
+        rows = rows.astype(dtypes).round(_DECIMALS)
+        decimals = rows.select_dtypes("float64").columns
+        rows[decimals] += 0.0  # SQLite does not keep the sign of -0.0
+        joined[name] = rows
+    return joined
+
+
+def write_csv(rows: pd.DataFrame, path: Path) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    texts = {
+        column: rows[column].str.replace(r"^(?=\s*[=+\-@]|[\t\r])", "'", regex=True)
+        for column in rows.columns[rows.dtypes == "str"]
+    }
+    flags = {
+        str(column): values.astype("string").str.lower()
+        for column, values in rows.select_dtypes("boolean").items()
+    }
+    rows.assign(**texts, **flags).to_csv(path, index=False, lineterminator="\n")

@@ -1,0 +1,1 @@
+"""Jobs and their parts. The database is the record; the broker only wakes workers."""

@@ -1,0 +1,67 @@
+"""Claim a part, keep its lease, and give it back."""
+
+from collections.abc import Sequence
+from uuid import uuid4
+
+from sqlalchemy import ColumnElement, exists, func, select, update
+from sqlalchemy.orm import Session, aliased
+
+from workers.store.database import Clock, Database
+from workers.store.tables import UNFINISHED, Job, Part
+
+FREE = {"state": "queued", "token": None, "worker": None, "lease_until": None, "progress": 0}
+
+
+def claimable() -> ColumnElement[bool]:
+    """Queued parts, but a job's finish only once all its other parts have ended."""
+    other = aliased(Part)
+    pending = exists().where(
+        other.job_id == Part.job_id, other.state.in_(UNFINISHED), other.id != Part.id
+    )
+    return (Part.state == "queued") & ((Part.step != "finish") | ~pending)
+
+
+def claim(database: Database, queues: Sequence[str], worker: str, lease_s: float) -> Part | None:
+    """Take the best part: by priority, then from the job with fewest workers, then the oldest."""
+    other = aliased(Part)
+    busy = select(func.count()).where(other.job_id == Part.job_id, other.state == "running")
+    best = (
+        select(Part.id)
+        .join(Job)
+        .where(claimable(), Part.queue.in_(queues))
+        .order_by(Job.priority, busy.scalar_subquery(), Part.job_id, Part.id)
+        .limit(1)
+        .with_for_update(of=Part, skip_locked=True)
+        .correlate(None)
+    )
+    taken = {"state": "running", "token": uuid4().hex, "worker": worker, **_lease(lease_s)}
+    condition = (Part.id == best.scalar_subquery()) & (Part.state == "queued")
+    with database.write() as session:
+        part = session.scalar(update(Part).where(condition).values(taken).returning(Part))
+    if part is not None and part.step == "plan":
+        # Not in the claim's transaction: a job is always locked before its parts.
+        with database.write() as session:
+            waiting = (Job.id == part.job_id) & (Job.state == "queued")
+            session.execute(update(Job).where(waiting).values(state="running"))
+    return part
+
+
+def renew(database: Database, part: Part, progress: float, lease_s: float) -> bool:
+    """False if the part was cancelled or given to another worker."""
+    with database.write() as session:
+        return change_if_held(session, part, progress=progress, **_lease(lease_s))
+
+
+def release(database: Database, part: Part) -> None:
+    """Give the part back, at no cost in attempts."""
+    with database.write() as session:
+        change_if_held(session, part, **FREE)
+
+
+def change_if_held(session: Session, part: Part, **values: object) -> bool:
+    held = (Part.id == part.id) & (Part.token == part.token)
+    return session.scalar(update(Part).where(held).values(values).returning(Part.id)) is not None
+
+
+def _lease(seconds: float) -> dict[str, ColumnElement[float]]:
+    return {"renewed_at": Clock(), "lease_until": Clock() + seconds}

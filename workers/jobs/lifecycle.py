@@ -1,0 +1,99 @@
+"""Create, cancel and end a job. Each function works inside its caller's transaction."""
+
+from collections.abc import Mapping, Sequence
+
+from sqlalchemy import delete, func, select, update
+from sqlalchemy.orm import Session
+
+from workers import __version__
+from workers.analysis import FINISHING, PLANNING, RUNNING, Analysis, batches
+from workers.catalogue import ANALYSES
+from workers.parameters import Parameters
+from workers.store.tables import RESULTS, UNFINISHED, File, Job, JobInput, Part, State, utc_now
+
+
+def create(
+    session: Session,
+    analysis: Analysis,
+    parameters: Parameters,
+    files: Mapping[str, File],
+    user_id: int,
+) -> Job:
+    """Queue an analysis of one sample's files, keyed by what the tables will call them."""
+    job = Job(
+        sample_id=next(iter(files.values())).sample_id,
+        user_id=user_id,
+        kind=analysis.kind,
+        parameters=parameters.model_dump(),
+        version=__version__,
+        inputs=[JobInput(name=name, file_id=file.id) for name, file in files.items()],
+    )
+    session.add(job)
+    session.flush()
+    shared = {"job_id": job.id, "queue": analysis.queue}
+    for names in batches(list(files), analysis.batch):
+        weight = PLANNING * len(names) / len(files)
+        session.add(
+            Part(step="plan", pieces=[(name, {}) for name in names], weight=weight, **shared)
+        )
+    session.add(Part(step="finish", pieces=[], weight=FINISHING, **shared))
+    return job
+
+
+def add_planned(session: Session, plan: Part, parts: Sequence[Sequence[object]]) -> None:
+    for pieces in parts:
+        weight = plan.weight * RUNNING / PLANNING / len(parts)
+        session.add(
+            Part(job_id=plan.job_id, queue=plan.queue, step="run", pieces=pieces, weight=weight)
+        )
+
+
+def split(session: Session, part: Part) -> None:
+    """Replace a part by one for each of its pieces."""
+    shared = {"job_id": part.job_id, "queue": part.queue, "step": part.step}
+    weight = part.weight / len(part.pieces)
+    for piece in part.pieces:
+        session.add(Part(pieces=[piece], weight=weight, attempts=part.attempts, **shared))
+    session.delete(part)
+
+
+def lock(session: Session, job_id: int) -> Job:
+    """Take this before changing several of a job's rows, so that writers cannot deadlock."""
+    return session.get_one(Job, job_id, with_for_update={"key_share": True}, populate_existing=True)
+
+
+def cancel(session: Session, job_id: int) -> None:
+    """Stop a job unless it has ended. Its running parts see that within a second."""
+    if (job := lock(session, job_id)).state in UNFINISHED:
+        abandon(session, job, "cancelled")
+
+
+def abandon(session: Session, job: Job, state: State, error: str | None = None) -> None:
+    """End a job with no result at all."""
+    unfinished = (Part.job_id == job.id) & Part.state.in_(UNFINISHED)
+    session.execute(update(Part).where(unfinished).values(state=state, token=None))
+    job.state, job.error, job.finished_at = state, error, utc_now()
+    for name in ANALYSES[job.kind].tables:
+        session.execute(delete(RESULTS[name]).where(RESULTS[name].c.job_id == job.id))
+
+
+def refuse(session: Session, job: Job, errors: Mapping[str, str]) -> None:
+    """Give inputs their errors, and delete the rows of every input that has one."""
+    of_job = JobInput.job_id == job.id
+    for name, error in errors.items():
+        first = of_job & (JobInput.name == name) & JobInput.error.is_(None)
+        session.execute(update(JobInput).where(first).values(error=error))
+    refused = select(JobInput.name).where(of_job, JobInput.error.is_not(None))
+    if session.scalar(refused.limit(1)) is not None:
+        for table in (RESULTS[name] for name in ANALYSES[job.kind].tables):
+            session.execute(
+                delete(table).where(table.c.job_id == job.id, table.c.file.in_(refused))
+            )
+
+
+def progress_of(session: Session, jobs: Sequence[Job]) -> dict[int, float]:
+    """The share done of each job, in one query."""
+    going = [job.id for job in jobs if job.state in UNFINISHED]
+    shares = select(Part.job_id, func.sum(Part.weight * Part.progress)).group_by(Part.job_id)
+    done = dict(session.execute(shares.where(Part.job_id.in_(going))).all()) if going else {}
+    return {job.id: round(done.get(job.id, 1), 3) for job in jobs}

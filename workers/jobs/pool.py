@@ -1,0 +1,66 @@
+"""Run a Celery worker: a pool of processes that share this machine's cores."""
+
+import os
+import socket
+from collections.abc import Sequence
+from ctypes import c_bool
+from functools import cache
+from multiprocessing.sharedctypes import RawValue
+from typing import TYPE_CHECKING
+
+from celery.signals import worker_shutting_down
+from kombu.transport.sqlalchemy import Transport
+
+from workers.jobs.broker import WAKE, celery_app
+from workers.settings import Settings
+from workers.store.database import Database
+from workers.threads import cores
+
+if TYPE_CHECKING:
+    from workers.jobs.worker import Worker
+
+_MOST_PROCESSES = 4
+"""By default, more cores than this become threads, which need less memory."""
+
+
+def share_cores(available: int, wanted: int | None) -> tuple[int, int]:
+    """Processes, and threads for each, that together never exceed the cores."""
+    processes = min(wanted or _MOST_PROCESSES, available)
+    return processes, available // processes
+
+
+def run_pool(settings: Settings, queues: Sequence[str]) -> None:
+    processes, threads = share_cores(cores(), settings.processes)
+    os.environ["GAMETRICS_THREADS"] = str(threads)
+    Transport.polling_interval = 0.1  # the embedded broker crashes if given this as an option
+
+    # Celery waits for running tasks when it shuts down, so they are told to hand their parts back.
+    stopping = RawValue(c_bool, False)
+    worker_shutting_down.connect(lambda **_: setattr(stopping, "value", True), weak=False)
+
+    @cache
+    def worker() -> "Worker":
+        """Made in each child on first use: CUDA, PyAV and connections do not survive a fork."""
+        from workers.jobs.worker import Worker
+
+        return Worker(Database(settings.database), settings, queues, lambda: stopping.value)
+
+    def wake() -> None:
+        worker().drain()
+
+    app = celery_app(settings)
+    app.task(name=WAKE)(wake)
+    app.worker_main(
+        [
+            "--quiet",
+            "worker",
+            f"--hostname={os.getpid()}@{socket.gethostname()}",
+            f"--concurrency={processes}",
+            f"--queues={','.join(queues)}",
+            "--pool=prefork",
+            "--pool-start-method=fork",
+            "--without-gossip",
+            "--without-mingle",
+            "--without-heartbeat",
+        ]
+    )

@@ -1,0 +1,94 @@
+"""Do a claimed part. Each step computes first, then returns what to write in one transaction."""
+
+import shutil
+from collections.abc import Callable
+from functools import partial
+
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
+
+from workers import pipeline, results
+from workers.analysis import Progress, batches
+from workers.catalogue import ANALYSES
+from workers.formats.summary import Summary
+from workers.jobs import lifecycle
+from workers.store import rows
+from workers.store.database import Database
+from workers.store.disk import Disk
+from workers.store.tables import Job, JobInput, Part, utc_now
+
+Write = Callable[[Session, Job], None]
+
+
+class Work:
+    def __init__(self, database: Database, disk: Disk, part: Part) -> None:
+        self.database, self.part = database, part
+        with database.read() as session:
+            job = session.get_one(Job, part.job_id)
+            query = select(JobInput).where(JobInput.job_id == job.id).order_by(JobInput.id)
+            if part.step != "finish":
+                query = query.where(JobInput.name.in_({name for name, _ in part.pieces}))
+            self.inputs = session.scalars(query).all()
+        self.analysis = ANALYSES[job.kind]
+        self.parameters = self.analysis.parameters.model_validate(job.parameters)
+        self.sources = {used.name: disk.input(used) for used in self.inputs}
+        # Named by the claim, so that a worker that lost its lease overwrites nothing.
+        self.folder = disk.results(job.id) / str(part.token)
+
+    def do(self, progress: Progress) -> Write:
+        return {"plan": self._plan, "run": self._run, "finish": self._finish}[self.part.step](
+            progress
+        )
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _plan(self, progress: Progress) -> Write:
+        outcome = pipeline.plan(self.analysis, self.parameters, [*self.sources.values()], progress)
+        pieces = [(source.name, piece) for source, piece in outcome.pieces]
+
+        def write(session: Session, job: Job) -> None:
+            for name, checksum in outcome.checksums.items():
+                named = (JobInput.job_id == job.id) & (JobInput.name == name)
+                session.execute(update(JobInput).where(named).values(sha256=checksum))
+            lifecycle.refuse(session, job, outcome.errors)
+            lifecycle.add_planned(session, self.part, batches(pieces, self.analysis.batch))
+
+        return write
+
+    def _run(self, progress: Progress) -> Write:
+        refused = {used.name for used in self.inputs if used.error}
+        pieces = [
+            (self.sources[name], piece) for name, piece in self.part.pieces if name not in refused
+        ]
+        outcome = pipeline.run(self.analysis, self.parameters, pieces, progress)
+        records = rows.as_records(outcome.tables, self.part.job_id, self.part.id)
+
+        def write(session: Session, job: Job) -> None:
+            rows.add_rows(session, records)
+            lifecycle.refuse(session, job, outcome.errors)
+
+        return write
+
+    def _finish(self, progress: Progress) -> Write:
+        with self.database.read() as session:
+            outcome = pipeline.Outcome(
+                checksums={used.name: used.sha256 for used in self.inputs if used.sha256},
+                errors={used.name: used.error for used in self.inputs if used.error},
+                tables=rows.read_rows(session, self.analysis, self.part.job_id),
+            )
+        sources = list(self.sources.values())
+        summary = results.finish(
+            self.analysis, self.parameters, sources, outcome, self.folder, progress
+        )
+        return partial(_close, summary, self.folder.name)
+
+
+def _close(summary: Summary, folder: str, _: Session, job: Job) -> None:
+    refusals = summary.refusals()
+    job.state, job.finished_at = "failed" if refusals else "done", utc_now()
+    job.summary, job.results_folder = summary.model_dump(mode="json"), folder
+    job.version, job.model_sha256 = summary.version, summary.models[0]["sha256"]
+    if refusals:
+        more = f" {len(refusals) - 1} more were refused." if len(refusals) > 1 else ""
+        job.error = refusals[0] + more

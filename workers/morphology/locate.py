@@ -1,0 +1,48 @@
+"""Find the heads in a photograph, with or without knowing its scale."""
+
+import numpy as np
+
+from tracker.types import Array
+from workers.vision.detector import detect
+from workers.vision.model_files import Model
+from workers.vision.points import Points, suppress
+
+_HEAD_LENGTHS_PX = (20, 34, 58, 98, 166)
+_MOST_PIXELS = 3e6
+"""No smear is photographed so widely that the detector would need to see more than this."""
+
+
+def find_heads(model: Model, image: Array, head_px: float | None) -> Points:
+    """Every head in a field. With no `head_px`, use the scale at which heads stand out best."""
+    if head_px is None:
+        least = model.manifest.threshold
+        best = max(
+            _at_each_scale(model, image, least), key=lambda h: ((h.score - least) ** 2).sum()
+        )
+        if not len(best):
+            return best
+        head_px = float(np.median(best.size))
+    heads = detect(model, image, head_px)
+    return suppress(heads, heads.size * 0.45)
+
+
+def central_head(model: Model, image: Array) -> Points:
+    """The one head that a crop was cut around, or its middle if nothing there looks like a head."""
+    extent = np.array(image.shape[1::-1])
+    middle = (extent - 1) / 2
+    heads = Points.join(_at_each_scale(model, image, threshold=0.15))
+    merit = heads.score * np.exp(-0.5 * (((heads.xy - middle) / (0.2 * extent)) ** 2).sum(1))
+    if merit.max(initial=0) < 0.08:
+        return Points.known([*middle, extent.min() / 3.5, 0])
+    return heads[merit.argmax(keepdims=True)]
+
+
+def _at_each_scale(model: Model, image: Array, threshold: float) -> list[Points]:
+    height, width = image.shape[:2]
+    smallest = model.manifest.object_px * (height * width / _MOST_PIXELS) ** 0.5
+    sizes = [size for size in _HEAD_LENGTHS_PX if smallest <= size <= min(height, width)]
+    found = []
+    for head_px in sizes or [max(smallest, _HEAD_LENGTHS_PX[0])]:
+        heads = detect(model, image, head_px, threshold)
+        found.append(heads[np.abs(np.log(heads.size / head_px)) < np.log(1.6)])
+    return found

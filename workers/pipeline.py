@@ -1,0 +1,135 @@
+"""Plan and run an analysis. The command line and the workers both go through here."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from tracker.errors import InputError
+from workers.analysis import PLANNING, RUNNING, Analysis, Input, Piece, Progress, Tables, batches
+from workers.formats import mrxs
+from workers.formats.tables import join
+from workers.parameters import Parameters
+from workers.threads import in_parallel
+
+log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+
+
+@dataclass
+class Outcome:
+    """What some work gave. Checksums and errors are keyed by the input's name."""
+
+    checksums: dict[str, str] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
+    pieces: list[tuple[Input, Piece]] = field(default_factory=list)
+    tables: Tables = field(default_factory=dict)
+
+
+def plan(
+    analysis: Analysis, parameters: Parameters, sources: Sequence[Input], progress: Progress
+) -> Outcome:
+    """Check the inputs and split them into pieces."""
+
+    def plan_one(index: int, progress: Progress) -> tuple[str, list[Piece]]:
+        source = sources[index]
+        if not source.path.is_file():
+            raise InputError("There is no such file. Check its name and folder.")
+        if not source.path.stat().st_size:
+            raise InputError("The file is empty. Copy it again.")
+        pieces = analysis.engine.plan(source, parameters, lambda done: progress(done / 2))
+        return _checksum(source.path, lambda done: progress(0.5 + done / 2)), pieces
+
+    outcome = Outcome()
+    for source, (checksum, pieces) in _each(sources, plan_one, outcome, progress):
+        outcome.checksums[source.name] = checksum
+        outcome.pieces += [(source, piece) for piece in pieces]
+    return outcome
+
+
+def run(
+    analysis: Analysis,
+    parameters: Parameters,
+    pieces: Sequence[tuple[Input, Piece]],
+    progress: Progress,
+) -> Outcome:
+    def run_one(index: int, progress: Progress) -> Tables:
+        source, piece = pieces[index]
+        tables = analysis.engine.run(source, piece, parameters, progress)
+        return {name: rows.assign(file=source.name) for name, rows in tables.items()}
+
+    outcome = Outcome()
+    results = _each([source for source, _ in pieces], run_one, outcome, progress)
+    outcome.tables = join(analysis, [tables for _, tables in results])
+    return outcome
+
+
+def analyse(
+    analysis: Analysis, parameters: Parameters, sources: Sequence[Input], progress: Progress
+) -> Outcome:
+    """Plan and run everything in this process."""
+    whole, tables, done = Outcome(), [], 0.0
+
+    def advancing(share: float) -> Progress:
+        nonlocal done
+        start, done = done, done + share
+        return lambda part: progress(start + part * share)
+
+    for batch in batches(sources, analysis.batch):
+        share = len(batch) / len(sources)
+        planned = plan(analysis, parameters, batch, advancing(share * PLANNING))
+        whole.checksums |= planned.checksums
+        whole.errors |= planned.errors
+        parts = batches(planned.pieces, analysis.batch)
+        for pieces in parts:
+            ran = run(analysis, parameters, pieces, advancing(share * RUNNING / len(parts)))
+            whole.errors = ran.errors | whole.errors
+            tables.append(ran.tables)
+    whole.tables = join(analysis, tables)
+    return whole
+
+
+def _each(
+    sources: Sequence[Input],
+    work: Callable[[int, Progress], Result],
+    outcome: Outcome,
+    progress: Progress,
+) -> Iterator[tuple[Input, Result]]:
+    """Work on each input. One that fails gets an error in `outcome` and stops no other."""
+    alone = len(sources) == 1
+
+    def attempt(index: int) -> Result | InputError:
+        try:
+            return work(index, progress if alone else lambda _: None)
+        except InputError as error:
+            return error
+        except OSError as error:
+            return InputError(f"It could not be read or stored ({error.strerror}). Try again.")
+        except Exception as error:
+            log.exception("Unexpected failure on %s", sources[index].name)
+            cause = type(error).__name__
+            return InputError(f"Gametrics failed on it ({cause}). Report this, with the log.")
+
+    # A lone input spreads its own tiles or frames over the cores.
+    results = [attempt(0)] if alone else in_parallel(attempt, range(len(sources)))
+    for done, (source, result) in enumerate(zip(sources, results, strict=True), 1):
+        progress(done / len(sources))
+        if isinstance(result, InputError):
+            outcome.errors.setdefault(source.name, " ".join(str(result).split()))
+        else:
+            yield source, result
+
+
+def _checksum(path: Path, progress: Progress) -> str:
+    """SHA-256 of the file or, for MRXS, of the files in its folder: the .mrxs is only a preview."""
+    files = list(mrxs.files(path).values()) if mrxs.is_mrxs(path) else [path]
+    digest, done, size = hashlib.sha256(), 0, sum(file.stat().st_size for file in files)
+    for file in files:
+        with file.open("rb") as stream:
+            while block := stream.read(2**22):
+                digest.update(block)
+                done += len(block)
+                progress(done / size)
+    return digest.hexdigest()

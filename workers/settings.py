@@ -1,0 +1,36 @@
+"""A server's settings. Each can come from a variable: `port` from GAMETRICS_PORT, and so on."""
+
+from pathlib import Path
+
+from pydantic import Field, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="GAMETRICS_", env_ignore_empty=True)
+
+    data: Path = Path("~/gametrics-data")
+    database_url: str | None = None
+    broker_url: str | None = None
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    processes: int | None = Field(None, ge=1)
+    lease_seconds: float = Field(20, ge=3)
+    stall_seconds: float = Field(900, gt=0)
+
+    @field_validator("data")
+    @classmethod
+    def _absolute(cls, folder: Path) -> Path:
+        return folder.expanduser().absolute()
+
+    @property
+    def database(self) -> str:
+        return self.database_url or f"sqlite:///{self.data / 'gametrics.db'}"
+
+    @property
+    def broker(self) -> str:
+        return self.broker_url or f"sqla+sqlite:///{self.data / 'broker.db'}"
+
+    def as_environment(self) -> dict[str, str]:
+        chosen = self.model_dump(exclude_none=True)
+        return {f"GAMETRICS_{name.upper()}": str(value) for name, value in chosen.items()}

@@ -1,0 +1,92 @@
+"""Connections and transactions that behave alike on SQLite and PostgreSQL."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Double, create_engine, event, make_url, text
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.orm import Session
+from sqlalchemy.sql.functions import FunctionElement
+
+_MIGRATION_LOCK = 0x67616D65
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self._is_sqlite = make_url(url).get_backend_name() == "sqlite"
+        waits = {"timeout": 60} if self._is_sqlite else {"connect_timeout": 5}
+        self.engine = create_engine(url, connect_args=waits, pool_pre_ping=True, max_overflow=40)
+        self._reader = self.engine
+        if self._is_sqlite:
+            event.listen(self.engine, "connect", _prepare_sqlite)
+        else:
+            self._reader = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+
+    def read(self) -> Session:
+        """A session that holds no lock between statements. Never write with it."""
+        return Session(self._reader, autoflush=False)
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """One transaction. Keep it short: on SQLite every other writer waits for it."""
+        with Session(self.engine, expire_on_commit=False) as session, session.begin():
+            self._begin(session.connection())
+            yield session
+
+    def migrate(self) -> None:
+        """Bring the tables up to date. Any number of processes may do so at once."""
+        from alembic import command
+        from alembic.config import Config
+
+        with self.engine.connect() as connection:
+            if self._is_sqlite:
+                # A migration rebuilds a table by dropping it, which would cascade.
+                connection.exec_driver_sql("PRAGMA foreign_keys=OFF")
+                connection.detach()
+            else:
+                connection.execute(
+                    text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK}
+                )
+            self._begin(connection)
+            config = Config(attributes={"connection": connection})
+            folder = str(Path(__file__).with_name("migrations"))
+            config.set_main_option("script_location", folder.replace("%", "%%"))
+            command.upgrade(config, "head")
+            connection.commit()
+
+    def _begin(self, connection: Connection) -> None:
+        if self._is_sqlite:  # else a transaction that reads and then writes can fail at once
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def wal_is_safe(version: tuple[int, int, int]) -> bool:
+    """Earlier versions of SQLite can corrupt a write-ahead log that several processes write to."""
+    fixed_from = {(3, 44): (3, 44, 6), (3, 50): (3, 50, 7)}
+    return version >= fixed_from.get(version[:2], (3, 51, 3))
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = None
+    connection.execute("PRAGMA foreign_keys=ON")
+    if wal_is_safe(sqlite3.sqlite_version_info):
+        connection.execute("PRAGMA journal_mode=WAL")
+
+
+class Clock(FunctionElement[float]):
+    """Seconds since 1970 by the database, so that hosts need not agree on the time."""
+
+    type = Double()
+    inherit_cache = True
+
+
+@compiles(Clock, "sqlite")
+def _sqlite_clock(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - 2440587.5) * 86400)"
+
+
+@compiles(Clock, "postgresql")
+def _postgresql_clock(*_: Any, **__: Any) -> str:
+    return "date_part('epoch', clock_timestamp())"

@@ -1,0 +1,217 @@
+"""The database's tables. A change here needs a migration; a test checks that they agree."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from workers.catalogue import ANALYSES
+
+State = Literal["queued", "running", "done", "failed", "cancelled"]
+Step = Literal["plan", "run", "finish"]
+UNFINISHED: tuple[State, ...] = ("queued", "running")
+
+
+def utc_now() -> datetime:
+    """Times are stored as UTC without a zone, which both databases keep alike."""
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+Id = Annotated[int, mapped_column(primary_key=True)]
+Created = Annotated[datetime, mapped_column(default=utc_now)]
+
+
+def _owner(table: str) -> Mapped[int]:
+    return mapped_column(ForeignKey(f"{table}.id", ondelete="CASCADE"), index=True)
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    type_annotation_map = {  # noqa: RUF012
+        str: Text,
+        float: Double,
+        datetime: DateTime,
+        State: Text,
+        Step: Text,
+    }
+
+
+# Ids name folders and addresses, so SQLite must not give a deleted row's id to a new one.
+_NEW_IDS = {"sqlite_autoincrement": True}
+
+
+class User(Base):
+    __tablename__ = "users"
+    __table_args__ = _NEW_IDS
+    id: Mapped[Id]
+    name: Mapped[str] = mapped_column(unique=True)
+    password_hash: Mapped[str]
+    is_admin: Mapped[bool]
+    created_at: Mapped[Created]
+
+
+class Token(Base):
+    __tablename__ = "tokens"
+    __table_args__ = _NEW_IDS
+    id: Mapped[Id]
+    user_id: Mapped[int] = _owner("users")
+    label: Mapped[str]
+    sha256: Mapped[str] = mapped_column(unique=True)
+    created_at: Mapped[Created]
+
+
+class SetupLink(Base):
+    """The link that creates the first administrator."""
+
+    __tablename__ = "setup_links"
+    sha256: Mapped[str] = mapped_column(primary_key=True)
+
+
+class Study(Base):
+    __tablename__ = "studies"
+    __table_args__ = _NEW_IDS
+    id: Mapped[Id]
+    name: Mapped[str]
+    created_at: Mapped[Created]
+
+
+class Membership(Base):
+    __tablename__ = "memberships"
+    study_id: Mapped[int] = mapped_column(
+        ForeignKey("studies.id", ondelete="CASCADE"), primary_key=True
+    )
+    user_id: Mapped[int] = mapped_column(
+        ForeignKey("users.id", ondelete="CASCADE"), primary_key=True
+    )
+
+
+class Sample(Base):
+    __tablename__ = "samples"
+    __table_args__ = _NEW_IDS
+    id: Mapped[Id]
+    study_id: Mapped[int] = _owner("studies")
+    name: Mapped[str]
+    species: Mapped[str]
+    subject: Mapped[str] = mapped_column(default="")
+    """The animal's or patient's id."""
+    treatment_group: Mapped[str] = mapped_column(default="")
+    simulated: Mapped[bool] = mapped_column(default=False)
+    created_at: Mapped[Created]
+    study: Mapped[Study] = relationship()
+
+
+class File(Base):
+    __tablename__ = "files"
+    __table_args__ = (UniqueConstraint("sample_id", "folded_name"), _NEW_IDS)
+    id: Mapped[Id]
+    sample_id: Mapped[int] = _owner("samples")
+    name: Mapped[str]
+    """Its path in the sample's folder."""
+    folded_name: Mapped[str]
+    """The same as a file system that ignores case and accent encoding sees it."""
+    size: Mapped[int] = mapped_column(BigInteger)
+    complete: Mapped[bool] = mapped_column(default=False)
+    created_at: Mapped[Created]
+    sample: Mapped[Sample] = relationship()
+
+
+class Job(Base):
+    __tablename__ = "jobs"
+    __table_args__ = _NEW_IDS
+    id: Mapped[Id]
+    sample_id: Mapped[int] = _owner("samples")
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    kind: Mapped[str]
+    parameters: Mapped[dict[str, Any]] = mapped_column(JSON)
+    priority: Mapped[int] = mapped_column(default=0)
+    """Lower goes first."""
+    state: Mapped[State] = mapped_column(default="queued")
+    error: Mapped[str | None]
+    version: Mapped[str]
+    model_sha256: Mapped[str | None]
+    summary: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
+    results_folder: Mapped[str | None]
+    created_at: Mapped[Created]
+    finished_at: Mapped[datetime | None]
+    sample: Mapped[Sample] = relationship()
+    inputs: Mapped[list["JobInput"]] = relationship(order_by="JobInput.id")
+
+
+class JobInput(Base):
+    __tablename__ = "job_inputs"
+    __table_args__ = (UniqueConstraint("job_id", "name"), _NEW_IDS)
+    id: Mapped[Id]
+    job_id: Mapped[int] = _owner("jobs")
+    file_id: Mapped[int | None] = mapped_column(
+        ForeignKey("files.id", ondelete="SET NULL"), index=True
+    )
+    name: Mapped[str]
+    """What the `file` column of the results calls it."""
+    sha256: Mapped[str | None]
+    error: Mapped[str | None]
+    file: Mapped[File | None] = relationship(lazy="joined")
+
+
+class Part(Base):
+    """What one worker does at a time."""
+
+    __tablename__ = "parts"
+    __table_args__ = (Index(None, "state", "queue"), Index(None, "job_id", "state"), _NEW_IDS)
+    id: Mapped[Id]
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"))
+    step: Mapped[Step]
+    queue: Mapped[str]
+    pieces: Mapped[list[tuple[str, dict[str, Any]]]] = mapped_column(JSON)
+    """Pairs of an input's name and, once planned, which piece of it to run."""
+    weight: Mapped[float]
+    """Its share of the job's progress bar."""
+    state: Mapped[State] = mapped_column(default="queued")
+    progress: Mapped[float] = mapped_column(default=0)
+    attempts: Mapped[int] = mapped_column(default=0)
+    """How many workers it has killed."""
+    token: Mapped[str | None]
+    worker: Mapped[str | None]
+    renewed_at: Mapped[float | None]
+    lease_until: Mapped[float | None]
+    """Both in seconds since 1970, by the database's clock."""
+
+
+_SQL_TYPES = {int: Integer, float: Double, str: Text, bool: Boolean}
+
+RESULTS = {
+    name: Table(
+        name,
+        Base.metadata,
+        Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+        Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False),
+        Column("part_id", Integer, nullable=False),
+        Column("file", Text, nullable=False),
+        *(Column(column, _SQL_TYPES[kind]) for column, kind in columns.items()),
+        Index(None, "job_id", "file"),
+    )
+    for analysis in ANALYSES.values()
+    for name, columns in analysis.tables.items()
+}
+"""One table for each CSV file, with the same columns."""

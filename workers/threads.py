@@ -1,0 +1,50 @@
+"""How many cores a process may use, and a bounded way to use them.
+
+Libraries run on one thread each, and tiles or frames are spread over a pool instead. Reading then
+overlaps the network, and the numbers do not depend on how many cores there are.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_LIBRARY_POOLS = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "OPENCV_FOR_THREADS_NUM",
+    "VIPS_CONCURRENCY",
+)
+
+
+def cores() -> int:
+    """Cores that this process may use, within a container's quota or a worker's share."""
+    from joblib import cpu_count  # imports numpy, which must come after `limit_libraries`
+
+    return int(os.environ.get("GAMETRICS_THREADS") or cpu_count())
+
+
+def limit_libraries() -> None:
+    """Hold each numerical library to one thread. Call this before importing any of them."""
+    os.environ.update(dict.fromkeys(_LIBRARY_POOLS, "1"))
+
+
+def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map`, on `cores()` threads, drawing only a few items ahead of the consumer."""
+    threads = cores()
+    if threads == 1:
+        yield from map(function, items)
+        return
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

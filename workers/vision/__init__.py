@@ -1,0 +1,1 @@
+"""What the analyses share that uses torch: device, model files, detector and training."""

@@ -1,0 +1,108 @@
+"""The two networks: one finds centre points, one classifies a crop."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_eval
+
+from tracker.types import Array
+
+# PointNet's output channels.
+HEAT, OFFSET, LOG_SIZE, CLASSES = 0, slice(1, 3), 3, slice(4, None)
+
+
+class Convolution(nn.Module):
+    """A convolution with batch normalisation, which `fold` merges for inference."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+        self.norm: nn.Module = nn.BatchNorm2d(outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        result: Tensor = self.norm(self.conv(x))
+        return result
+
+    def fold(self) -> None:
+        if isinstance(self.norm, nn.BatchNorm2d):
+            self.conv, self.norm = fuse_conv_bn_eval(self.conv, self.norm), nn.Identity()
+
+
+def _layer(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(Convolution(inputs, outputs, stride), nn.ReLU(inplace=True))
+
+
+class PointNet(nn.Module):
+    """A fully convolutional centre-point detector.
+
+    Stage n halves the resolution, has `widths[n]` channels and then `depths[n]` more layers. The
+    coarse stages, which are cheap, give context. They are added back up to `stride`, where each
+    cell holds a centre's logit, its offset in cells, the log of its size in pixels, and class
+    logits.
+    """
+
+    def __init__(
+        self, channels: int, widths: Sequence[int], depths: Sequence[int], stride: int, classes: int
+    ) -> None:
+        super().__init__()
+        self.stride = stride
+        self.multiple: int = 2 ** len(widths)
+        self.down = nn.ModuleList(
+            nn.Sequential(_layer(before, width, 2), *(_layer(width, width) for _ in range(depth)))
+            for (before, width), depth in zip(pairwise([channels, *widths]), depths, strict=True)
+        )
+        rising = list(pairwise(reversed(widths[stride.bit_length() - 2 :])))
+        self.narrow = nn.ModuleList(Convolution(coarse, fine, kernel=1) for coarse, fine in rising)
+        self.merge = nn.ModuleList(_layer(fine, fine) for _, fine in rising)
+        self.head = nn.Conv2d(rising[-1][1], 4 + classes, 1)
+        # Start from "nothing here" and a size of 20 px, so that the first steps are not wasted.
+        self.head.bias = nn.Parameter(torch.tensor([-4.0, 0, 0, 3, *[0] * classes]))
+
+    def forward(self, x: Tensor) -> Tensor:
+        stages = []
+        for stage in self.down:
+            x = stage(x)
+            stages.append(x)
+        for narrow, merge, finer in zip(self.narrow, self.merge, stages[-2::-1], strict=False):
+            x = merge(functional.interpolate(narrow(x), scale_factor=2) + finer)
+        with torch.autocast(x.device.type, enabled=False):  # offsets need more than 8 bits
+            result: Tensor = self.head(x.float())
+        return result
+
+
+class _Residual(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = 1 if inputs == outputs else 2
+        self.first = Convolution(inputs, outputs, stride)
+        self.second = Convolution(outputs, outputs)
+        self.shortcut = nn.Identity() if stride == 1 else Convolution(inputs, outputs, stride, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.relu(self.second(torch.relu(self.first(x))) + self.shortcut(x))
+
+
+class CropNet(nn.Module):
+    """ResNet-18 without its last stage, which a 64 px crop is too small to use."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.stem = Convolution(3, 64, 2, 7)
+        widths = pairwise([64, 64, 64, 128, 128, 256, 256])
+        self.blocks = nn.Sequential(*(_Residual(before, width) for before, width in widths))
+        self.head = nn.Linear(256, classes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.blocks(functional.max_pool2d(torch.relu(self.stem(x)), 3, 2, 1))
+        result: Tensor = self.head(x.mean((2, 3)))
+        return result
+
+
+def as_batch(images: Array, device: torch.device) -> Tensor:
+    """Turn (image, row, column, channel) values of 0-255 into a network's channels-last input."""
+    batch = torch.from_numpy(np.require(images, requirements=("C", "W"))).to(device)
+    return batch.permute(0, 3, 1, 2).to(torch.float32, copy=True).sub_(128).div_(64)
