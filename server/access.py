@@ -20,12 +20,11 @@ def _may_see() -> ColumnElement[bool]:
 
 def visible(table: type[Record]) -> Select[Record]:
     query: Select[Any] = select(table)
-    if table is Sample:
-        query = query.join(Sample.study).options(contains_eager(Sample.study))
+    if table is File:
+        query = query.join(File.sample).join(Sample.study)
     elif table is not Study:
-        sample = File.sample if table is File else Job.sample
-        query = query.join(sample).join(Sample.study)
-        query = query.options(contains_eager(sample).contains_eager(Sample.study))
+        study = Job.study if table is Job else Sample.study
+        query = query.join(study).options(contains_eager(study))
     return query.where(_may_see())
 
 
@@ -39,6 +38,7 @@ def get(table: type[Record], key: int) -> Record:
 def result(job_id: int, input_id: int) -> tuple[Job, JobInput]:
     """An input that a finished job has a result for."""
     job, used = get(Job, job_id), reader().get(JobInput, input_id)
-    if not job.results_folder or used is None or used.job_id != job.id or used.error:
+    has_result = job.results_folder and job.action == "analyse"
+    if not has_result or used is None or used.job_id != job.id or used.error:
         raise NotFound("The job has no result for that input.")
     return job, used

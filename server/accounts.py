@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from werkzeug.security import check_password_hash, generate_password_hash
 
 from tracker.errors import InputError
-from workers.store.disk import folded
+from workers.formats.names import folded
 from workers.store.tables import SetupLink, Token, User
 
 SHORTEST_PASSWORD = 8

@@ -18,10 +18,13 @@ from server.lab import Lab
 from server.pages import account, records
 from workers import __version__
 from workers.catalogue import ANALYSES
+from workers.parameters import settings_of
 from workers.settings import Settings
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; worker-src blob:; "
+    # The hash is of the one style rule that OpenSeadragon writes into the page.
+    "style-src 'self' 'sha256-9xTiqzfwFaL2SGb1rmr8gysEwVVjIvqWAgmZgqFqpEE='; "
     "base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
@@ -56,7 +59,7 @@ def create_app(settings: Settings | None = None) -> Flask:
     app.json.sort_keys = False  # type: ignore[attr-defined]
     app.url_map.converters["int"] = _SmallInteger
     app.jinja_env.undefined = StrictUndefined
-    app.jinja_env.globals["ANALYSES"] = ANALYSES
+    app.jinja_env.globals.update(ANALYSES=ANALYSES, settings_of=settings_of)
     context.install(app, lab)
     login.install(app)
     errors.install(app)

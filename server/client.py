@@ -2,7 +2,7 @@
 
 import time
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
@@ -11,7 +11,6 @@ import httpx
 
 from tracker.errors import InputError
 from workers.analysis import Progress
-from workers.formats import mrxs
 
 _PATIENCE_S = 600
 """How long a server that has answered before may stay away."""
@@ -45,17 +44,19 @@ class Client:
         sample = {"name": name, "species": species, "subject": subject, "treatment_group": group}
         return int(self._send("POST", f"studies/{found['id']}/samples", json=sample).json()["id"])
 
-    def upload(self, sample_id: int, paths: Mapping[str, Path], show: Progress) -> dict[str, int]:
-        """Send each input, an MRXS slide with its folder. Return the file id for each name."""
-        distinct = len({path.name.casefold() for path in paths.values()}) == len(paths)
-        stored, wanted = {}, {}
-        for number, (name, path) in enumerate(paths.items(), 1):
-            folder = "" if distinct else f"{number}/"
-            stored[name] = folder + path.name.lstrip(".")
-            wanted[stored[name]] = path
-            if mrxs.is_mrxs(path):
-                inside = mrxs.present(path).values()
-                wanted |= {f"{stored[name][:-5]}/{file.name}": file for file in inside}
+    def upload(
+        self, sample_id: int, inputs: Mapping[str, Sequence[Path]], show: Progress
+    ) -> dict[str, int]:
+        """Send the files of each input, and return the id of each input's first file."""
+        every = [path for paths in inputs.values() for path in paths]
+        is_flat = len({path.name.casefold() for path in every}) == len(every) == len(inputs)
+        stored: dict[str, str] = {}
+        wanted: dict[str, Path] = {}
+        for number, (name, paths) in enumerate(inputs.items(), 1):
+            folder = "" if is_flat else f"{number}/"
+            own = {folder + path.relative_to(paths[0].parent).as_posix(): path for path in paths}
+            stored[name] = next(iter(own))
+            wanted |= own
         sent, total = dict.fromkeys(wanted, 0), sum(path.stat().st_size for path in wanted.values())
 
         def send(name: str) -> int:
@@ -75,13 +76,24 @@ class Client:
 
         with ThreadPoolExecutor(3) as pool:
             ids = dict(zip(wanted, pool.map(send, wanted), strict=True))
-        return {name: ids[stored[name]] for name in paths}
+        return {name: ids[stored[name]] for name in inputs}
 
     def start(
-        self, sample_id: int, kind: str, parameters: Mapping[str, Any], files: Mapping[str, int]
+        self,
+        sample_id: int,
+        kind: str,
+        action: str,
+        parameters: Mapping[str, Any],
+        files: Mapping[str, int],
     ) -> Any:
         chosen = [{"id": key, "name": name} for name, key in files.items()]
-        job = {"sample_id": sample_id, "kind": kind, "parameters": parameters, "files": chosen}
+        job = {
+            "sample_id": sample_id,
+            "kind": kind,
+            "action": action,
+            "parameters": parameters,
+            "files": chosen,
+        }
         return self._send("POST", "jobs", json=job).json()
 
     def wait(self, job_id: int, show: Progress) -> Any:
@@ -94,7 +106,10 @@ class Client:
     def download(self, job: Any, out: Path) -> None:
         """Nothing is written until everything has arrived."""
         address = f"jobs/{job['id']}/results"
-        files = {name: self._send("GET", f"{address}/{name}").content for name in job["downloads"]}
+        files = {
+            name: self._send("GET", f"{address}/{name}").content
+            for name in job["summary"]["outputs"]
+        }
         for name, content in files.items():
             (out / Path(name).name).write_bytes(content)
 

@@ -3,7 +3,9 @@
 import fcntl
 import os
 import shutil
-from pathlib import PurePosixPath
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import IO
 
 from sqlalchemy import ColumnElement, delete, select, update
@@ -11,8 +13,10 @@ from sqlalchemy.orm import Session
 from werkzeug.exceptions import Conflict, Locked, NotFound, RequestEntityTooLarge
 
 from server.lab import Lab
+from tracker.errors import InputError
+from workers.formats import archives
+from workers.formats.names import checked_name, folded
 from workers.inputs import slide_folder
-from workers.store.disk import checked_name, folded
 from workers.store.tables import UNFINISHED, File, Job, JobInput, Sample
 
 MAX_BYTES = 500 * 10**9
@@ -34,10 +38,9 @@ def reserve(lab: Lab, sample_id: int, name: str, size: int) -> File:
     clashes = File.folded_name.in_([key, *folders]) | _under(key + "/")
     with lab.database.write() as session:
         lock_sample(session, sample_id)
-        old = session.scalar(select(File).where(File.sample_id == sample_id, clashes).limit(1))
-        if old and (old.complete or old.folded_name != key):
-            raise Conflict(f"The sample already has {old.name}. Remove it, or rename this file.")
-        if old:
+        for old in session.scalars(select(File).where(File.sample_id == sample_id, clashes)).all():
+            if old.folded_name != key or (old.complete and not archives.is_zip(key)):
+                raise Conflict(f"The sample already has {old.name}. Remove it, or rename this one.")
             session.execute(delete(File).where(File.id == old.id))
             lab.disk.partial(old).unlink(missing_ok=True)
         file = File(sample_id=sample_id, name=name, folded_name=key, size=size)
@@ -67,26 +70,56 @@ def receive(lab: Lab, file: File, offset: int | None = None, data: IO[bytes] | N
         if held == file.size:
             stored.flush()
             os.fsync(stored.fileno())
-            _complete(lab, file)
+            (_unpack if archives.is_zip(file.name) else _complete)(lab, file)
     return held
 
 
-def _complete(lab: Lab, file: File) -> None:
+def _complete(
+    lab: Lab, file: File, folder: Path | None = None, inside: Sequence[File] = ()
+) -> None:
     """Only a whole file gets its name, so that a job never reads half of one."""
-    partial, path = lab.disk.partial(file), lab.disk.path(file)
+    partial, path = folder or lab.disk.partial(file), lab.disk.path(file)
     with lab.database.write() as session:
         waiting = update(File).where(File.id == file.id).values(complete=True)
         if session.scalar(waiting.returning(File.id)) is None:
-            partial.unlink(missing_ok=True)
+            _discard(partial)
             raise NotFound("The upload was removed.")
-        if path.is_dir():  # left empty when its files were removed
-            shutil.rmtree(path)
+        session.add_all(inside)
+        session.flush()
+        _discard(path)  # a folder left empty when its files were removed
         path.parent.mkdir(parents=True, exist_ok=True)
         partial.replace(path)
 
 
+def _unpack(lab: Lab, packed: File) -> None:
+    """Put a zip's files in a folder with its name. Its own row stays, to answer for the upload."""
+    partial = lab.disk.partial(packed)
+    try:
+        with TemporaryDirectory(dir=partial.parent) as scratch:
+            files = [
+                File(
+                    sample_id=packed.sample_id,
+                    name=(name := checked_name(f"{packed.name}/{inner}")),
+                    folded_name=folded(name),
+                    size=Path(scratch, "files", inner).stat().st_size,
+                    complete=True,
+                )
+                for inner in archives.unpack(partial, Path(scratch, "files"))
+                if not archives.is_zip(inner)
+            ]
+            if not files:
+                raise InputError("The zip holds no files, or only other zips.")
+            _complete(lab, packed, Path(scratch, "files"), files)
+    except InputError:
+        remove(lab, packed)
+        raise
+    partial.unlink()
+
+
 def remove(lab: Lab, file: File) -> None:
     """Remove a file, or an MRXS slide with its folder, unless a result depends on it."""
+    if file.complete and archives.is_zip(file.name):
+        raise Conflict("The zip has been unpacked. Remove the files that it held.")
     with lab.database.write() as session:
         lock_sample(session, file.sample_id)
         needed = Job.state.in_(UNFINISHED) | (
@@ -108,8 +141,12 @@ def remove(lab: Lab, file: File) -> None:
         for each in removed:
             lab.disk.partial(each).unlink(missing_ok=True)
             if each.complete:
-                lab.disk.path(each).unlink(missing_ok=True)
-            shutil.rmtree(lab.disk.cache(each), ignore_errors=True)
+                _discard(lab.disk.path(each))
+            _discard(lab.disk.cache(each))
+
+
+def _discard(path: Path) -> None:
+    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
 
 def _under(folder: str) -> ColumnElement[bool]:

@@ -1,11 +1,10 @@
 """Score a track. docs/motility.md gives each formula."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
 
+from tracker.paths import Path, lengths
 from tracker.types import Array
 
 SMOOTHING_S = 0.2
@@ -41,33 +40,43 @@ def average_path(time_s: Array, xy_um: Array, window_s: float = SMOOTHING_S) -> 
     """
     time_s = time_s - time_s[0]
     half = min(window_s, time_s[-1]) / 2
-    ends = len(time_s) - 1
-    times = np.pad(time_s, ends, "reflect", reflect_type="odd")
-    path = np.pad(xy_um, ((ends, ends), (0, 0)), "reflect", reflect_type="odd")
-    integral = make_interp_spline(times, path, k=1).antiderivative()
+    times = np.concatenate([-time_s[:0:-1], time_s, 2 * time_s[-1] - time_s[-2::-1]])
+    path = np.vstack([2 * xy_um[0] - xy_um[:0:-1], xy_um, 2 * xy_um[-1] - xy_um[-2::-1]])
+    spans = np.diff(times)[:, None]
+    areas = np.vstack([path[:1] * 0, ((path[1:] + path[:-1]) / 2 * spans).cumsum(0)])
+
+    def integral(until: Array) -> Array:
+        step = np.searchsorted(times, until, "right") - 1
+        part = (until - times[step])[:, None]
+        slope = (path[step + 1] - path[step]) / spans[step]
+        return np.asarray(areas[step] + part * (path[step] + slope * part / 2))
+
     return np.asarray((integral(time_s + half) - integral(time_s - half)) / (2 * half))
 
 
-def kinematics(time_s: Array, xy_um: Array) -> Kinematics:
+def kinematics(time_s: Array, xy_um: Array, smoothing_s: float = SMOOTHING_S) -> Kinematics:
     """Speeds in µm/s, ratios in percent, ALH in µm, BCF in Hz and angles in degrees."""
     intervals, steps = np.diff(time_s), np.diff(xy_um, axis=0)
     duration = time_s[-1] - time_s[0]
     # A step across missed frames cuts corners, so it says nothing of the actual path.
     seen = intervals <= 1.5 * np.median(intervals)
-    average = average_path(time_s, xy_um)
+    average = average_path(time_s, xy_um, smoothing_s)
     vsl = float(np.linalg.norm(xy_um[-1] - xy_um[0]) / duration)
-    vap = float(_lengths(np.diff(average, axis=0)).sum() / duration)
-    vcl = max(float(_lengths(steps)[seen].sum() / intervals[seen].sum()), vap)
+    vap = float(lengths(np.diff(average, axis=0)).sum() / duration)
+    vcl = max(float(lengths(steps)[seen].sum() / intervals[seen].sum()), vap)
 
-    moved = seen & (_lengths(steps) > 0)
+    if xy_um.shape[1] == 3:  # left and right exist only on a plane: the one that fits best
+        plane = np.linalg.eigh(np.cov(xy_um.T))[1][:, 1:]
+        xy_um, average, steps = xy_um @ plane, average @ plane, steps @ plane
+    moved = seen & (lengths(steps) > 0)
     turns = np.degrees(np.arctan2(_cross(steps[:-1], steps[1:]), (steps[:-1] * steps[1:]).sum(1)))
     turns = turns[moved[:-1] & moved[1:]]
 
     heading = np.gradient(average, time_s, axis=0)
-    aside = _cross(heading, xy_um - average) / _lengths(heading).clip(1e-12)
+    aside = _cross(heading, xy_um - average) / lengths(heading).clip(1e-12)
     aside = aside[np.abs(aside) > 1e-6]
     crossings = np.flatnonzero(np.diff(np.sign(aside))) + 1
-    swings = [np.abs(aside[start:end]).max() for start, end in pairwise(crossings)]
+    swings = np.maximum.reduceat(np.abs(aside), crossings)[:-1]
     return Kinematics(
         vcl=vcl,
         vsl=vsl,
@@ -75,7 +84,7 @@ def kinematics(time_s: Array, xy_um: Array) -> Kinematics:
         lin=_percent(vsl, vcl),
         str=_percent(vsl, vap),
         wob=_percent(vap, vcl),
-        alh=2 * float(np.mean(swings)) if swings else 0.0,
+        alh=2 * float(np.mean(swings)) if len(swings) else 0.0,
         bcf=float(len(crossings) / duration),
         mad=float(np.abs(turns).mean()) if len(turns) else np.nan,
         sdofdv=float(turns.std()) if len(turns) else np.nan,
@@ -84,19 +93,16 @@ def kinematics(time_s: Array, xy_um: Array) -> Kinematics:
 
 def grade(time_s: Array, xy_um: Array) -> str:
     """WHO's a to d, from how far the cell gets in a second and whether its head stirs."""
+    second = max(1.0, 4 * float(np.median(np.diff(time_s))))  # longer, for slow recordings
     lag = min(1.0, time_s[-1] - time_s[0])
     starts = time_s <= time_s[-1] - lag + 1e-9
-    later = np.column_stack([np.interp(time_s[starts] + lag, time_s, axis) for axis in xy_um.T])
-    progress = np.median(_lengths(later - xy_um[starts])) / lag
+    later = Path(time_s, xy_um).at(time_s[starts] + lag).xy_um
+    progress = np.median(lengths(later - xy_um[starts])) / lag
     if progress >= PROGRESSIVE_UM_S:
         return "a" if progress >= RAPID_UM_S else "b"
     # The median ignores the moments when a passing cell disturbs the position.
-    stirring = np.median(_lengths(xy_um - average_path(time_s, xy_um, 1.0)))
+    stirring = np.median(lengths(xy_um - average_path(time_s, xy_um, second)))
     return "c" if stirring >= STIRRING_UM else "d"
-
-
-def _lengths(vectors: Array) -> Array:
-    return np.asarray(np.linalg.norm(vectors, axis=1))
 
 
 def _cross(first: Array, second: Array) -> Array:

@@ -1,53 +1,118 @@
 """Link the heads in successive frames into tracks, with trackpy."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import trackpy
+from scipy.optimize import linear_sum_assignment
+from trackpy.linking import Linker
 
+from tracker.paths import in_units, lengths, renumber
 from tracker.types import Array
 
 trackpy.quiet()  # it logs a line for each frame
 
-MEMORY_S = 0.15
-"""A head may go unseen for this long and keep its track."""
+MEMORY_S = 0.2
+"""A head may go unseen for this long and keep its track. `stitch` closes longer gaps."""
+_COURSE_S, _REST_S = 0.15, 0.6
+"""How far back a cell's velocity, and its resting place, remember."""
+_RESTING_UM = 1.5
+_LOOKS_UM = 6
+"""A change of 1 in score or contrast counts like a miss by this distance."""
+
+
+class _Motion:
+    """Predicts where each track's head will be. Positions are in µm."""
+
+    def __init__(self) -> None:
+        self.now = 0.0
+        # For each track: x, y, velocity, average position, distance from that, time, sightings.
+        self._state = np.zeros((1024, 9))
+        self._looks = np.zeros((1024, 2))
+
+    def __call__(self, _: int, heads: Sequence[Any]) -> Array:
+        tracks = [head.track.id for head in heads]
+        state = self._state[tracks]
+        xy, velocity, home, (roaming, seen_at, count) = *np.hsplit(state[:, :6], 3), state[:, 6:].T
+        # A cell at rest is expected back at its place, even if a passing one has dragged it.
+        rests = (roaming < _RESTING_UM) & (count > 5)
+        place = np.where(rests[:, None], home, xy + velocity * (self.now - seen_at)[:, None])
+        return np.hstack([place, self._looks[tracks]])
+
+    def observe(self, tracks: Array, xy: Array, looks: Array) -> None:
+        while tracks.max(initial=0) >= len(self._state):
+            self._state = np.vstack([self._state, np.zeros_like(self._state)])
+            self._looks = np.vstack([self._looks, np.zeros_like(self._looks)])
+        state = self._state[tracks]
+        last, velocity, home, (roaming, seen_at, count) = (
+            *np.hsplit(state[:, :6], 3),
+            state[:, 6:].T,
+        )
+        elapsed = (self.now - seen_at).clip(1e-6)
+        quick = np.maximum(1 - np.exp(-elapsed / _COURSE_S), 1 / (count + 1)) * (count > 0)
+        slow = np.maximum(1 - np.exp(-elapsed.clip(max=0.05) / _REST_S), 1 / (count + 1))
+        velocity += quick[:, None] * ((xy - last) / elapsed[:, None] - velocity)
+        home += slow[:, None] * (xy - home)
+        roaming += slow * (lengths(xy - home) - roaming)
+        self._looks[tracks] += np.maximum(quick, count == 0)[:, None] * (
+            looks - self._looks[tracks]
+        )
+        now = np.full(len(xy), self.now)
+        self._state[tracks] = np.column_stack([xy, velocity, home, roaming, now, count + 1])
 
 
 def link(
-    detections: Iterable[Array], fps: float, mpp: float, top_speed_um_s: float
+    detections: Iterable[Array], times_s: Sequence[float], mpp: float, top_speed_um_s: float = 350
 ) -> pd.DataFrame:
-    """Return rows of track, frame, x, y and score.
+    """Return rows of track, frame, x and y, with time_s, x_um and y_um.
 
-    `detections` gives one array of x, y (pixels) and score for each frame. It is read one frame at
-    a time, and any frame may be empty.
+    `detections` gives an array for each frame in `times_s`, with rows of x and y in pixels and,
+    if known, a score and a contrast of about -1 to 1. It is read one frame at a time, and any frame
+    may be empty. A change of score or contrast counts against a link.
     """
-    seen: list[Array] = []
-
-    def positions() -> Iterator[Array]:
-        for found in detections:
-            seen.append(found)
-            yield found[:, :2]
-
+    interval_s = float(np.median(np.diff(times_s)))
     # The 2 µm allow for error in the positions, which outweighs the step at high frame rates.
-    reach_px = (top_speed_um_s / fps + 2) / mpp
-    linked = trackpy.link_iter(
-        positions(),
-        search_range=reach_px,
-        memory=round(MEMORY_S * fps),
-        link_strategy="recursive",
-        # In a crowd, shrink the range until the choice of links is small enough to solve.
-        adaptive_stop=reach_px / 1000,
-        adaptive_step=0.8,
+    reach_um, motion = top_speed_um_s * interval_s + 2, _Motion()
+    linker = Linker(
+        reach_um,
+        memory=round(MEMORY_S / interval_s),
+        predictor=motion,
+        link_strategy=_best_links,
     )
-    tracks = np.concatenate([np.asarray(ids, int) for _, ids in linked])
-    points = pd.DataFrame(np.concatenate(seen), columns=["x", "y", "score"])
-    points.insert(0, "frame", np.repeat(np.arange(len(seen)), [len(found) for found in seen]))
-    points.insert(0, "track", tracks)
-    return renumber(points)
+    rows = []
+    for frame, found in enumerate(detections):
+        motion.now, xy_um = times_s[frame], found[:, :2] * mpp
+        looks = np.zeros((len(found), 2))
+        looks[:, : found.shape[1] - 2] = found[:, 2:] * _LOOKS_UM
+        (linker.next_level if frame else linker.init_level)(np.hstack([xy_um, looks]), frame)
+        tracks = np.array(linker.particle_ids, int)
+        motion.observe(tracks, xy_um, looks)
+        rows.append(np.column_stack([tracks, np.full(len(found), frame), found]))
+    columns = ["track", "frame", "x", "y", "score", "contrast"][: rows[0].shape[1]]
+    points = pd.DataFrame(np.concatenate(rows), columns=columns)
+    return in_units(renumber(points.astype({"track": int, "frame": int})), times_s, mpp)
 
 
-def renumber(points: pd.DataFrame) -> pd.DataFrame:
-    """Number the tracks from 0 as they first appear; trackpy's own numbers differ between runs."""
-    points = points.assign(track=pd.factorize(points["track"])[0])
-    return points.sort_values(["track", "frame"], ignore_index=True)
+def _best_links(
+    sources: set[Any], targets: set[Any], reach: float, **_: int
+) -> tuple[list[Any], list[Any]]:
+    """Solve one of trackpy's subnets as an assignment problem.
+
+    The links are those of its own search, which takes exponential time and gives up in a crowd.
+    """
+    if len(sources) < 2 and len(targets) < 2:
+        return [next(iter(sources), None)], [next(iter(targets), None)]
+    old, new = (sorted(heads, key=lambda head: head.uuid) for heads in (sources, targets))
+    column = {head: index for index, head in enumerate(new)}
+    cost = np.full((len(old), len(new) + len(old)), np.inf)
+    np.fill_diagonal(cost[:, len(new) :], reach**2)
+    for row, head in enumerate(old):
+        for target, distance in head.forward_cands:
+            if target in column:
+                cost[row, column[target]] = distance**2
+    chosen = [new[index] if index < len(new) else None for index in linear_sum_assignment(cost)[1]]
+    taken = set(chosen)
+    fresh = [head for head in new if head not in taken]
+    return [*old, *[None] * len(fresh)], [*chosen, *fresh]

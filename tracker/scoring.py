@@ -1,26 +1,27 @@
 """Score every track in a table of points."""
 
-from dataclasses import asdict, fields
+from dataclasses import fields
 
 import pandas as pd
 
-from tracker.hyperactivation import Gate
-from tracker.kinematics import Kinematics, can_score, grade, kinematics
-from tracker.types import Array
+from tracker.gates import Gate
+from tracker.kinematics import SMOOTHING_S, Kinematics, can_score, grade, kinematics
+from tracker.paths import paths
 
-_COLUMNS = ["track", *(f.name for f in fields(Kinematics)), "grade", "hyperactivated", "duration_s"]
+_SCORES = [field.name for field in fields(Kinematics)]
 
 
 def score_tracks(
-    points: pd.DataFrame, frame_times_s: Array, mpp: float, gate: Gate | None = None
+    points: pd.DataFrame, gate: Gate | None = None, smoothing_s: float = SMOOTHING_S
 ) -> pd.DataFrame:
-    """One row for each track that is long enough, from rows of track, frame, x and y (pixels)."""
+    """One row for each track that is long enough, from track, time_s, x_um, y_um and any z_um."""
     rows = []
-    for track, path in points.sort_values("frame").groupby("track"):
-        time_s, xy_um = frame_times_s[path["frame"]], path[["x", "y"]].to_numpy() * mpp
-        if can_score(time_s):
-            scores, letter = kinematics(time_s, xy_um), grade(time_s, xy_um)
-            hyperactivated = gate and letter != "d" and gate.passes(scores)
-            duration_s = time_s[-1] - time_s[0]
-            rows.append([track, *asdict(scores).values(), letter, hyperactivated, duration_s])
-    return pd.DataFrame(rows, columns=_COLUMNS)
+    for track, path in paths(points).items():
+        if can_score(path.time_s):
+            scores, letter = kinematics(*path, smoothing_s), grade(*path)
+            passes = gate and letter != "d" and gate.passes(scores)
+            rows.append(
+                [track, *vars(scores).values(), letter, passes, path.duration_s, len(path.time_s)]
+            )
+    columns = ["track", *_SCORES, "grade", "hyperactivated", "duration_s", "frames"]
+    return pd.DataFrame(rows, columns=columns)

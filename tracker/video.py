@@ -1,7 +1,6 @@
 """Stream the frames of a video with their times."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
@@ -10,19 +9,17 @@ from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from tracker.errors import InputError
-from tracker.types import Array
+from tracker.frames import STILLS
+from tracker.stacks import Frame, Stack, as_grey, check_size, cut_short
 
-MAX_FRAME_PIXELS = 40_000_000
 _CONTAINERS = "mov,matroska,avi,asf"
 """Formats that hold their own frames. A playlist could name any file or address."""
 
 
-@dataclass(frozen=True)
-class Frame:
-    index: int
-    time_s: float
-    image: Array
-    """8-bit grey."""
+def open_video(path: Path | str, fps: float | None = None) -> "Video | Stack":
+    """A video file, a TIFF stack, or one of a set of numbered frames."""
+    path = Path(path)
+    return Stack(path, fps) if path.suffix.lower() in STILLS else Video(path, fps)
 
 
 class Video:
@@ -30,12 +27,11 @@ class Video:
 
     def __init__(self, path: Path, fps: float | None = None) -> None:
         self.path = path
+        self.mpp: float | None = None
         with self._open() as container:
             stream = container.streams.video[0]
-            self.width, self.height = stream.width, stream.height
-            if self.width * self.height > MAX_FRAME_PIXELS:
-                limit = MAX_FRAME_PIXELS // 10**6
-                raise InputError(f"The frames have over {limit} megapixels. Export smaller ones.")
+            self.width, self.height = stream.cctx.width, stream.cctx.height
+            check_size(self.width, self.height)
             stamps_s = _timestamps(container)
         self.frames = len(stamps_s)
         steps_s = sorted(b - a for a, b in pairwise(stamps_s))
@@ -54,14 +50,13 @@ class Video:
             container = av.open(
                 str(self.path.absolute()),
                 container_options={"format_whitelist": _CONTAINERS},
-                metadata_errors="replace",
             )
         except av.FFmpegError as error:
             raise InputError(
                 "The file is not a readable video, or is cut short. "
                 "Copy it again, or export it as MP4, MOV, MKV or AVI."
             ) from error
-        if not container.streams.video or not container.streams.video[0].codec_context:
+        if not container.streams.video or not container.streams.video[0].cctx:
             container.close()
             raise InputError("The file has no picture that can be decoded. Export it as MP4.")
         return container
@@ -70,18 +65,19 @@ class Video:
         count, to_grey = 0, VideoReformatter()
         with self._open() as container:
             stream = container.streams.video[0]
-            stream.thread_count = 1
+            stream.cctx.thread_count = 1
             try:
                 for time_s, frame in zip(self.times_s, container.decode(stream), strict=False):
                     if frame.is_corrupt:
                         break
-                    grey = to_grey.reformat(frame, self.width, self.height, "gray", threads=1)
-                    yield Frame(count, time_s, grey.to_ndarray())
+                    depth = "gray16le" if frame.format.components[0].bits > 8 else "gray"
+                    grey = to_grey.reformat(frame, self.width, self.height, depth, threads=1)
+                    yield Frame(count, time_s, as_grey(grey.to_ndarray()))
                     count += 1
             except av.FFmpegError as error:
-                raise _damaged(count, self.frames) from error
+                raise cut_short(count, self.frames) from error
         if count < self.frames:
-            raise _damaged(count, self.frames)
+            raise cut_short(count, self.frames)
 
 
 def _timestamps(container: InputContainer) -> list[float]:
@@ -103,17 +99,10 @@ def _timestamps(container: InputContainer) -> list[float]:
                 if not packet.is_discard:  # trimmed away by an edit list
                     stamps_s.append(float(stamp * packet.time_base))
     except av.FFmpegError as error:
-        raise _damaged(len(stamps_s), stream.frames) from error
+        raise cut_short(len(stamps_s), stream.frames) from error
     if stored < stream.frames:
-        raise _damaged(len(stamps_s), stream.frames)
+        raise cut_short(len(stamps_s), stream.frames)
     stated_s = (container.duration or 0) / av.time_base
     if not stream.frames and reached_s < stated_s - 0.25:  # Matroska states a duration only
-        raise _damaged(len(stamps_s), round(stated_s * float(stream.guessed_rate or 0)))
+        raise cut_short(len(stamps_s), round(stated_s * float(stream.guessed_rate or 0)))
     return sorted(stamps_s)
-
-
-def _damaged(found: int, stated: int) -> InputError:
-    return InputError(
-        f"The video is damaged or cut short: {found} of {stated or 'its'} frames could be read. "
-        "Copy or export it again."
-    )

@@ -3,16 +3,17 @@
 An analysis is a package. Its `__init__` declares an `Analysis` and imports nothing heavy, so that
 forms and options cost nothing. Its modules are loaded only when they are used:
 
-- `engine` plans and runs, and may use torch;
+- `engine` plans, runs and concludes, and may use torch;
 - `summary` turns rows into figures, and `picture` shows them, both without torch or trackpy;
-- `simulator` draws examples.
+- `simulator` draws examples;
+- `learning`, if there is one, trains and evaluates on a lab's own labels.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar, cast
 
 from workers.parameters import Parameters
 
@@ -27,10 +28,25 @@ Piece: TypeAlias = dict[str, Any]
 """Says which piece of an input to run, in values that JSON can hold."""
 Progress: TypeAlias = Callable[[float], None]
 """Told the share done. It raises to stop the work, so call it often."""
+Action: TypeAlias = Literal["analyse", "train", "evaluate"]
 Item = TypeVar("Item")
 
 PLANNING, RUNNING, FINISHING = 0.1, 0.85, 0.05
 """The share of a progress bar that each step fills."""
+
+
+def unwatched(_: float) -> None:
+    """Progress that nobody is told."""
+
+
+def within(progress: Progress, start: float, end: float) -> Progress:
+    """The progress of one step, which fills the bar from `start` to `end`."""
+    return lambda done: progress(start + done * (end - start))
+
+
+def nth(progress: Progress, index: int, count: int) -> Progress:
+    """The progress of one of `count` equal steps."""
+    return within(progress, index / count, (index + 1) / count)
 
 
 def batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
@@ -44,6 +60,12 @@ class Input:
     path: Path
     cache: Path
     """A folder for anything derived from it. It may not exist yet."""
+    group: str = ""
+    """The animal or patient that it came from, where a server knows that."""
+    sha256: str = ""
+    """Its checksum, where it is learned from."""
+    problem: str | None = None
+    """Why it cannot be used, if that is known before it is read."""
 
 
 @dataclass(frozen=True)
@@ -56,17 +78,42 @@ class Figure:
     """The 95% confidence interval."""
 
 
+@dataclass
+class Findings:
+    """What can be said only of all inputs together. Its files are in the results folder."""
+
+    figures: list[Figure] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    details: Tables = field(default_factory=dict)
+    """Small tables to show, by title."""
+    plots: dict[str, str] = field(default_factory=dict)
+    """The caption of each PNG file."""
+    changed: Tables = field(default_factory=dict)
+    """Result tables that take the place of the ones given."""
+    models: "list[Model]" = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The inputs that gave rows."""
+
+    sources: Sequence[Input]
+    tables: Tables
+    whole: bool
+    """Whether they are all that were meant, each once, so that totals may be given."""
+
+
 class Engine(Protocol):
     def models(self, parameters: Any, /) -> "list[Model]": ...
     def plan(self, source: Input, parameters: Any, progress: Progress, /) -> list[Piece]: ...
     def run(
         self, source: Input, piece: Piece, parameters: Any, progress: Progress, /
     ) -> Tables: ...
+    def conclude(self, finished: Finished, parameters: Any, folder: Path, /) -> Findings: ...
 
 
 class Summariser(Protocol):
     def summarise(self, tables: Tables, parameters: Any, /) -> list[Figure]: ...
-    def notes(self, tables: Tables, parameters: Any, /) -> list[str]: ...
 
 
 class Picture(Protocol):
@@ -80,6 +127,18 @@ class Simulator(Protocol):
     def write_example(self, folder: Path, /) -> tuple[list[Path], dict[str, object]]: ...
 
 
+class Learner(Protocol):
+    def learn(
+        self,
+        sources: Sequence[Input],
+        parameters: Any,
+        keep: bool,
+        folder: Path,
+        progress: Progress,
+        /,
+    ) -> Findings: ...
+
+
 @dataclass(frozen=True)
 class Analysis:
     kind: str
@@ -88,13 +147,31 @@ class Analysis:
     input_noun: str
     queue: str
     suffixes: frozenset[str]
+    table_suffixes: frozenset[str]
+    """The files that hold labels or, for motility, tracks."""
     parameters: type[Parameters]
     tables: Mapping[str, Mapping[str, type]]
     """The columns of each table after `file`, in its CSV file and in SQL."""
+    training: type[Parameters] | None = None
+    model_file: str = "model.safetensors"
+    """What a results folder calls the model that was made in it."""
     batch: int = 1
     """How many inputs or pieces make one part."""
     zoomable: bool = False
-    """Whether inputs are slides, shown tile by tile."""
+    """Whether inputs are slides: shown tile by tile, and added up to one ovary."""
+    stills: frozenset[str] = frozenset()
+    """The images that are frames of a video."""
+
+    @property
+    def moving(self) -> bool:
+        return bool(self.stills)
+
+    def parameters_for(self, action: Action) -> type[Parameters]:
+        return self.parameters if action == "analyse" else cast(type[Parameters], self.training)
+
+    def title_for(self, action: Action) -> str:
+        suffix = {"analyse": "", "train": ": training", "evaluate": ": evaluation"}[action]
+        return self.title + suffix
 
     @property
     def engine(self) -> Engine:
@@ -111,3 +188,7 @@ class Analysis:
     @property
     def simulator(self) -> Simulator:
         return cast(Simulator, import_module(f"workers.{self.kind}.simulator"))
+
+    @property
+    def learning(self) -> Learner:
+        return cast(Learner, import_module(f"workers.{self.kind}.learning"))

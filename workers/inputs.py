@@ -1,21 +1,20 @@
 """Which files are inputs to an analysis, and what the tables call them."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from uuid import uuid4
 
 from tracker.errors import InputError
-from workers.analysis import Analysis
+from tracker.frames import numbered_frames
+from workers.analysis import Analysis, Input
 from workers.catalogue import ANALYSES
+from workers.formats import archives, mrxs
+from workers.formats.names import in_natural_order, is_clutter
 
-_NOTES = {".csv", ".db", ".docx", ".geojson", ".html", ".ini", ".json", ".log", ".md", ".pdf"}
-_NOTES |= {".txt", ".xlsx", ".xml"}
-_KNOWN = _NOTES.union(*(analysis.suffixes for analysis in ANALYSES.values()))
-
-
-def in_natural_order(names: Iterable[str]) -> list[str]:
-    """Sorted so that slide 2 comes before slide 10."""
-    return sorted(names, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name), name))
+_NOTES = frozenset({".db", ".docx", ".html", ".ini", ".log", ".md", ".npy", ".pdf", ".safetensors"})
+_KNOWN = _NOTES.union(*(each.suffixes | each.table_suffixes for each in ANALYSES.values()))
 
 
 def slide_folder(name: str) -> str | None:
@@ -24,20 +23,50 @@ def slide_folder(name: str) -> str | None:
 
 
 def standalone(names: Sequence[str]) -> list[str]:
-    """The names that are neither an operating system's clutter nor a slide's data files."""
-    slide_folders = tuple(filter(None, map(slide_folder, names)))
-    return in_natural_order(
-        name
-        for name in names
-        if not name.casefold().startswith(slide_folders)
-        and not any(part.startswith((".", "__MACOSX")) for part in name.split("/"))
-    )
+    """The names that are neither clutter nor a slide's data files."""
+    folders = tuple(filter(None, map(slide_folder, names)))
+    kept = (name for name in names if not name.casefold().startswith(folders))
+    return in_natural_order(name for name in kept if not is_clutter(name))
 
 
-def suits(analysis: Analysis, name: str) -> bool:
-    """A file of no known kind is tried, so that it is refused aloud and never silently missed."""
-    suffix = PurePosixPath(name).suffix.lower()
-    return suffix in analysis.suffixes or suffix not in _KNOWN
+def suited(analysis: Analysis, names: Sequence[str], labelled: bool = False) -> list[str]:
+    """What to analyse among a folder's files or, if `labelled`, what to learn from.
+
+    A file of no known kind is tried, so that it is refused aloud and never silently missed.
+    """
+
+    def having(suffixes: Collection[str]) -> set[str]:
+        return {name for name in names if PurePosixPath(name).suffix.lower() in suffixes}
+
+    chosen = set(names) - having(_KNOWN - analysis.suffixes)
+    if analysis.moving and (films := chosen - having(analysis.stills)) & having(analysis.suffixes):
+        chosen = films | having({".tif", ".tiff"})  # a picture beside videos is no frame of one
+    # Tracks beside videos were probably made from them, and would count the cells twice.
+    if labelled or (analysis.moving and not having(analysis.suffixes)):
+        chosen |= having(analysis.table_suffixes)
+    return [name for name in names if name in chosen]
+
+
+def members(analysis: Analysis, path: Path) -> list[Path]:
+    """All the files of the input that starts at `path`."""
+    if mrxs.is_mrxs(path):
+        return [path, *mrxs.present(path).values()]
+    return (analysis.moving and numbered_frames(path)) or [path]
+
+
+def bundled(analysis: Analysis, sources: Sequence[Input]) -> list[Input]:
+    """Numbered frames become one input, called by their folder if it holds no other."""
+    kept: list[Input] = []
+    taken: set[Path] = set()
+    for source in sources:
+        if source.path in taken:
+            continue
+        frames = numbered_frames(source.path) if analysis.moving else []
+        taken.update(frames)
+        folder = source.name.rpartition("/")[0]
+        is_alone = frames and folder and all(each.name != folder for each in kept)
+        kept.append(replace(source, name=folder) if is_alone else source)
+    return kept
 
 
 def without_shared_folder(names: Sequence[str]) -> list[str]:
@@ -48,30 +77,67 @@ def without_shared_folder(names: Sequence[str]) -> list[str]:
     return [name.partition("/")[2] for name in names]
 
 
-def gather(analysis: Analysis, typed: Sequence[str]) -> dict[str, Path]:
-    """The inputs that a command line names, each once, by the name that the tables give it."""
-    found: dict[Path, tuple[str, str]] = {}
-    for text in typed:
+def gather(
+    analysis: Analysis, typed: Sequence[str], scratch: Path, labelled: bool = False
+) -> list[tuple[set[str], Input]]:
+    """The inputs that a command line names, each once, with the arguments that named it."""
+
+    def source(name: str, path: Path, problem: str | None = None) -> Input:
+        printable = name.encode(errors="backslashreplace").decode()
+        return Input(printable, path, scratch / uuid4().hex, problem=problem)
+
+    def expand(name: str, path: Path) -> list[Input]:
+        """The inputs in a folder or zip, by their paths under it."""
+        folder = path
+        try:
+            if not path.is_dir():
+                archives.unpack(path, folder := scratch / uuid4().hex)
+        except InputError as error:
+            return [source(name, path, str(error))]
+        inside = [
+            file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()
+        ]
+        found = []
+        for inner in suited(analysis, standalone(inside), labelled):
+            if archives.is_zip(inner) and folder == path:
+                packed = expand(inner, folder / inner)
+                found += [
+                    replace(e, name=e.name if e.name == inner else f"{inner}/{e.name}")
+                    for e in packed
+                ]
+            else:
+                found.append(source(inner, folder / inner))
+        if not found:
+            return [source(name, path, f"It holds no {analysis.input_noun}. Name another.")]
+        found = bundled(analysis, found)
+        is_whole = folder != path or (analysis.moving and numbered_frames(found[0].path))
+        return [replace(found[0], name=name)] if len(found) == 1 and is_whole else found
+
+    def named(text: str) -> Iterator[Input]:
         path = Path(text)
-        if not path.is_dir():
-            found.setdefault(path.resolve(), (text, text))
-        elif (slide := path.parent / f"{path.name}.mrxs").is_file():
-            found.setdefault(slide.resolve(), (str(slide), str(slide)))
-        else:
-            inside = [
-                file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file()
-            ]
-            chosen = [name for name in standalone(inside) if suits(analysis, name)]
-            if not chosen:
-                raise InputError(
-                    f"{text}: The folder holds no {analysis.input_noun}. Name another."
-                )
-            for name in chosen:
-                found.setdefault((path / name).resolve(), (name, str(path / name)))
-    # Two folders may hold the same names. Then every input is called by its whole path.
-    clash = len({name for name, _ in found.values()}) < len(found)
-    return {_printable(whole if clash else name): Path(whole) for name, whole in found.values()}
+        if path.is_dir() and (slide := path.parent / f"{path.name}.mrxs").is_file():
+            text, path = str(slide), slide
+        if path.is_dir() or (archives.is_zip(text) and path.is_file()):
+            yield from expand(text, path)
+            return
+        yield source(text, path)
+        if labelled and path.is_file():
+            for other in sorted(path.parent.iterdir()):
+                if other.stem == path.stem and other.suffix.lower() in analysis.table_suffixes:
+                    yield source(str(other), other)
+
+    found: dict[Path, Input] = {}
+    origins: dict[Path, list[str]] = defaultdict(list)
+    for text in dict.fromkeys(typed):
+        for each in named(text):
+            origins[found.setdefault(each.path.resolve(), each).path].append(text)
+    sources = bundled(analysis, list(found.values()))
+    if len({each.name for each in sources}) < len(sources):  # two folders hold the same names
+        sources = [_under(origins[each.path][0], each) for each in sources]
+    return [(set(origins[each.path]), each) for each in sources]
 
 
-def _printable(name: str) -> str:
-    return name.encode(errors="backslashreplace").decode()
+def _under(typed: str, source: Input) -> Input:
+    if Path(typed) == source.path or typed == source.name:
+        return source
+    return replace(source, name=f"{typed.rstrip('/')}/{source.name}")

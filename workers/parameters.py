@@ -2,9 +2,20 @@
 
 import re
 from dataclasses import dataclass
-from typing import Annotated, Any
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from workers.species import SPECIES
 
@@ -26,15 +37,34 @@ def _known_species(name: str) -> str:
 
 Number = Annotated[float, BeforeValidator(_typed_number)]
 Scale = Annotated[Number, Field(ge=0.005, le=50)]
+Effort = Annotated[Number, Field(ge=0, le=100, title="Effort")]
 SpeciesName = Annotated[
     str, AfterValidator(_known_species), Field(json_schema_extra={"enum": [*SPECIES]})
 ]
 
 
 class Parameters(BaseModel):
+    """A field called `model` names one of `shipped_models`, or a model made by a user.
+
+    The context's `find_model` says where that is. A server must never open a path that a client
+    names, so there is no default.
+    """
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    shipped_models: ClassVar[tuple[str, ...]] = ()
+    _own_model: Path | None = None
 
     species: SpeciesName = Field(title="Species", description="Sets the expected sizes and speeds.")
+
+    @model_validator(mode="after")
+    def _find_model(self, info: ValidationInfo) -> Self:
+        if (name := getattr(self, "model", None)) and name not in self.shipped_models:
+            self._own_model = (info.context or {})["find_model"](name)
+        return self
+
+    @property
+    def own_model(self) -> Path | None:
+        return self._own_model
 
 
 @dataclass(frozen=True)
@@ -45,25 +75,22 @@ class Setting:
     title: str
     help: str
     default: Any
+    kind: str
+    """text, flag, choice, model or inputs."""
     choices: list[str]
-    is_flag: bool
     required: bool
 
 
+@cache
 def settings_of(parameters: type[Parameters]) -> list[Setting]:
-    schema = parameters.model_json_schema()
-    return [
-        Setting(
-            name,
-            field["title"],
-            field["description"],
-            field.get("default"),
-            field.get("enum", []),
-            field.get("type") == "boolean",
-            name in schema["required"] or field.get("x-needed", False),
-        )
-        for name, field in schema["properties"].items()
-    ]
+    schema, settings = parameters.model_json_schema(), []
+    for name, field in schema["properties"].items():
+        choices = [*parameters.shipped_models] if name == "model" else field.get("enum", [])
+        kind = "flag" if field.get("type") == "boolean" else "choice" if choices else "text"
+        kind = "model" if name == "model" else field.get("x-kind", kind)
+        about = name, field["title"], field["description"], field.get("default")
+        settings.append(Setting(*about, kind, choices, name in schema["required"]))
+    return settings
 
 
 def explain(error: ValidationError) -> str:

@@ -4,13 +4,24 @@ import hashlib
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TypeVar
 
 from tracker.errors import InputError
-from workers.analysis import PLANNING, RUNNING, Analysis, Input, Piece, Progress, Tables, batches
+from workers.analysis import (
+    PLANNING,
+    RUNNING,
+    Analysis,
+    Input,
+    Piece,
+    Progress,
+    Tables,
+    batches,
+    nth,
+    unwatched,
+)
 from workers.formats import mrxs
 from workers.formats.tables import join
+from workers.inputs import members
 from workers.parameters import Parameters
 from workers.threads import in_parallel
 
@@ -34,13 +45,8 @@ def plan(
     """Check the inputs and split them into pieces."""
 
     def plan_one(index: int, progress: Progress) -> tuple[str, list[Piece]]:
-        source = sources[index]
-        if not source.path.is_file():
-            raise InputError("There is no such file. Check its name and folder.")
-        if not source.path.stat().st_size:
-            raise InputError("The file is empty. Copy it again.")
-        pieces = analysis.engine.plan(source, parameters, lambda done: progress(done / 2))
-        return _checksum(source.path, lambda done: progress(0.5 + done / 2)), pieces
+        checksum = checked(analysis, sources[index], nth(progress, 0, 2))
+        return checksum, analysis.engine.plan(sources[index], parameters, nth(progress, 1, 2))
 
     outcome = Outcome()
     for source, (checksum, pieces) in _each(sources, plan_one, outcome, progress):
@@ -102,7 +108,7 @@ def _each(
 
     def attempt(index: int) -> Result | InputError:
         try:
-            return work(index, progress if alone else lambda _: None)
+            return work(index, progress if alone else unwatched)
         except InputError as error:
             return error
         except OSError as error:
@@ -122,9 +128,15 @@ def _each(
             yield source, result
 
 
-def _checksum(path: Path, progress: Progress) -> str:
-    """SHA-256 of the file or, for MRXS, of the files in its folder: the .mrxs is only a preview."""
-    files = list(mrxs.files(path).values()) if mrxs.is_mrxs(path) else [path]
+def checked(analysis: Analysis, source: Input, progress: Progress) -> str:
+    """Check that an input is all there, and return the SHA-256 of its files."""
+    path = source.path
+    if source.problem or not path.is_file():
+        raise InputError(source.problem or "There is no such file. Check its name and folder.")
+    if not path.stat().st_size:
+        raise InputError("The file is empty. Copy it again.")
+    # The .mrxs file is only a preview, which does not identify its slide.
+    files = list(mrxs.files(path).values()) if mrxs.is_mrxs(path) else members(analysis, path)
     digest, done, size = hashlib.sha256(), 0, sum(file.stat().st_size for file in files)
     for file in files:
         with file.open("rb") as stream:

@@ -1,16 +1,17 @@
-"""Finish an analysis: its summary, and the folder of tables and report that people keep."""
+"""Finish a job: its summary, and the folder of tables and report that people keep."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from workers import __version__
-from workers.analysis import Analysis, Input, Progress, Tables
+from tracker.errors import about
+from workers import __version__, pipeline
+from workers.analysis import Action, Analysis, Findings, Finished, Input, Progress, Tables, within
 from workers.formats.overlays import Overlay, draw
 from workers.formats.report import write_report
 from workers.formats.summary import FileSummary, Heading, Summary
-from workers.formats.tables import write_csv
+from workers.formats.tables import as_detail, join, write_csv
 from workers.parameters import Parameters
-from workers.pipeline import Outcome
 
 _REPORT_PICTURES = 48
 
@@ -19,20 +20,29 @@ def finish(
     analysis: Analysis,
     parameters: Parameters,
     sources: Sequence[Input],
-    outcome: Outcome,
+    outcome: pipeline.Outcome,
     folder: Path,
     progress: Progress,
-) -> Summary:
-    """Write the results. An input with an error gives no rows, and then there is no total."""
+) -> tuple[Summary, Tables]:
+    """Write the results, and return the summary with any tables that concluding changed.
+
+    An input with an error gives no rows, and then there is no total.
+    """
     good = [source for source in sources if source.name not in outcome.errors]
-    rank = {source.name: index for index, source in enumerate(good)}
-    tables = {
-        name: rows[rows["file"].isin(rank)].sort_values(
-            "file", key=lambda names: names.map(rank), kind="stable"
+    tables = _in_order(outcome.tables, [source.name for source in good])
+    no_total = _why_no_total(analysis, sources, outcome)
+    folder.mkdir(parents=True, exist_ok=True)
+    findings = Findings()
+    if good:
+        findings = analysis.engine.conclude(
+            Finished(good, tables, not no_total), parameters, folder
         )
-        for name, rows in outcome.tables.items()
-    }
-    by_file = _by_file(tables, list(rank))
+    changed = {name: join(analysis, [tables | findings.changed])[name] for name in findings.changed}
+    tables |= changed
+    for name, rows in tables.items():
+        write_csv(rows, folder / f"{name}.csv")
+
+    by_file = _by_file(tables, [source.name for source in good])
     files: list[FileSummary] = []
     for source in sources:
         progress(len(files) / len(sources) / 2)
@@ -46,31 +56,92 @@ def finish(
                 figures={figure.key: figure.value for figure in figures},
             )
         )
-    figures = analysis.summary.summarise(tables, parameters)
-    whole = not outcome.errors
-    summary = Summary(
-        kind=analysis.kind,
-        version=__version__,
-        parameters=parameters.model_dump(),
-        models=[model.record() for model in analysis.engine.models(parameters)],
-        headings={figure.key: Heading(label=figure.label, unit=figure.unit) for figure in figures},
-        total={figure.key: figure.value for figure in figures} if whole else None,
-        intervals={figure.key: figure.interval for figure in figures if figure.interval and whole},
-        notes=analysis.summary.notes(tables, parameters) if good else [],
-        files=files,
-    )
-
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, rows in tables.items():
-        write_csv(rows, folder / f"{name}.csv")
-    (folder / "summary.json").write_text(summary.model_dump_json(indent=2) + "\n", "utf-8")
     pictures: dict[str, Overlay] = {}
     for source in good[:_REPORT_PICTURES]:
         progress(0.5 + len(pictures) / len(good) / 2)
         marks = analysis.picture.marks(by_file[source.name])
         pictures[source.name] = draw(analysis.picture.backdrop(source), marks)
-    write_report(analysis, summary, pictures, folder / "report.html")
+    findings.figures[:0] = analysis.summary.summarise(tables, parameters)
+    findings.models[:0] = analysis.engine.models(parameters)
+    summary = _publish(analysis, "analyse", parameters, findings, files, no_total, pictures, folder)
+    return summary, changed
+
+
+def learn(
+    analysis: Analysis,
+    action: Action,
+    parameters: Parameters,
+    sources: Sequence[Input],
+    folder: Path,
+    progress: Progress,
+) -> Summary:
+    """Train or evaluate. One bad input stops it, as a model must not quietly learn from less."""
+    known = []
+    for source in sources:
+        with about(source.name):
+            checksum = pipeline.checked(analysis, source, within(progress, 0, 0))
+        known.append(replace(source, sha256=checksum))
+    files = [FileSummary(file=s.name, sha256=s.sha256, error=None, figures={}) for s in known]
+    folder.mkdir(parents=True, exist_ok=True)
+    keep, progress = action == "train", within(progress, 0, 0.99)
+    findings = analysis.learning.learn(known, parameters, keep, folder, progress)
+    return _publish(analysis, action, parameters, findings, files, None, {}, folder)
+
+
+def _publish(
+    analysis: Analysis,
+    action: Action,
+    parameters: Parameters,
+    findings: Findings,
+    files: list[FileSummary],
+    no_total: str | None,
+    pictures: Mapping[str, Overlay],
+    folder: Path,
+) -> Summary:
+    figures = findings.figures
+    summary = Summary(
+        kind=analysis.kind,
+        version=__version__,
+        parameters=parameters.model_dump(),
+        models=[model.record() for model in findings.models],
+        headings={figure.key: Heading(label=figure.label, unit=figure.unit) for figure in figures},
+        total=None if no_total else {figure.key: figure.value for figure in figures},
+        no_total=no_total,
+        intervals={f.key: f.interval for f in figures if f.interval and not no_total},
+        notes=findings.notes,
+        details=[as_detail(title, rows) for title, rows in findings.details.items()],
+        plots=findings.plots,
+        files=files,
+        outputs=[*sorted(file.name for file in folder.iterdir()), "summary.json", "report.html"],
+    )
+    (folder / "summary.json").write_text(summary.model_dump_json(indent=2) + "\n", "utf-8")
+    write_report(analysis, action, summary, pictures, folder)
     return summary
+
+
+def _why_no_total(
+    analysis: Analysis, sources: Sequence[Input], outcome: pipeline.Outcome
+) -> str | None:
+    if outcome.errors:
+        return (
+            "There is no total, because a total without the refused files would mislead. "
+            "Put them right or leave them out, and run the analysis again."
+        )
+    seen: dict[str, str] = {}
+    for source in sources if analysis.zoomable else []:
+        if (first := seen.setdefault(outcome.checksums[source.name], source.name)) != source.name:
+            return f"There is no total, because {source.name} is a copy of {first}. Leave one out."
+    return None
+
+
+def _in_order(tables: Tables, names: Sequence[str]) -> Tables:
+    rank = {name: index for index, name in enumerate(names)}
+    return {
+        name: rows[rows["file"].isin(rank)].sort_values(
+            "file", key=lambda files: files.map(rank), kind="stable", ignore_index=True
+        )
+        for name, rows in tables.items()
+    }
 
 
 def _by_file(tables: Tables, names: Sequence[str]) -> dict[str, Tables]:

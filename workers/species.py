@@ -5,17 +5,20 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Species:
-    """Typical values. They set the working scale and search range, and are never reported."""
+    """Typical values. Most only set the working scale and the search range."""
 
     primordial_diameter_um: float
+    """Near the low end of the range, as a follicle seen too large is found more easily."""
+    oocyte_nucleus_um: float
+    """In a primordial follicle."""
     head_length_um: float
     top_speed_um_s: float
 
 
 SPECIES = {
-    "mouse": Species(18, 8.0, 600),
-    "rat": Species(21, 12.0, 600),
-    "cat": Species(40, 4.5, 400),
-    "macaque": Species(37, 5.5, 450),
-    "human": Species(40, 4.5, 350),
+    "mouse": Species(18, 9, 8.0, 600),
+    "rat": Species(21, 10, 12.0, 600),
+    "cat": Species(35, 18, 4.5, 400),
+    "macaque": Species(34, 17, 5.5, 450),
+    "human": Species(35, 19, 4.5, 350),
 }

@@ -4,6 +4,7 @@ Libraries run on one thread each, and tiles or frames are spread over a pool ins
 overlaps the network, and the numbers do not depend on how many cores there are.
 """
 
+import ctypes
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +14,7 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LIBRARY_POOLS = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -32,6 +34,11 @@ def cores() -> int:
 def limit_libraries() -> None:
     """Hold each numerical library to one thread. Call this before importing any of them."""
     os.environ.update(dict.fromkeys(_LIBRARY_POOLS, "1"))
+    # glibc hands each freed image back to the kernel, and fetching the pages again took 40% of a
+    # network's time. Blocks of up to 32 MB are kept instead, up to 256 MB of them.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 2**25)
+        mallopt(_M_TRIM_THRESHOLD, 2**28)
 
 
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from server import samples, storage
+from server import launch, samples, storage
 from server.api import schemas
 from server.api.schemas import Reply, reply
 from server.context import lab, user
@@ -21,7 +21,7 @@ def load_examples() -> Reply:
     for analysis in ANALYSES.values():
         with TemporaryDirectory() as folder:
             paths, settings = analysis.simulator.write_example(Path(folder))
-            name, species = f"Simulated {analysis.input_noun}", settings["species"]
+            name, species = f"Simulated {analysis.input_noun.split()[0]}", settings["species"]
             sample = Sample(study_id=study.id, name=name, species=species, simulated=True)
             with lab().database.write() as session:
                 session.add(sample)
@@ -29,5 +29,5 @@ def load_examples() -> Reply:
                 file = storage.reserve(lab(), sample.id, path.name, path.stat().st_size)
                 with path.open("rb") as data:
                     storage.receive(lab(), file, 0, data)
-        samples.start(lab(), sample, analysis, settings, None, user())
+        launch.start([sample], analysis, "analyse", settings)
     return reply(schemas.StudyRecord.model_validate(study), 201)

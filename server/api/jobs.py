@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 from flask import abort, send_from_directory
 from pydantic import BaseModel
+from sqlalchemy import select
 
-from server import access, samples
+from server import access, launch
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
 from server.api.studies import newest
-from server.context import lab, reader, user
+from server.context import lab, reader
 from workers.catalogue import ANALYSES
 from workers.jobs import lifecycle
-from workers.store.tables import Job, Sample
+from workers.store.tables import Job, Sample, Study
 
 api = schemas.blueprint("jobs")
 
@@ -31,10 +32,7 @@ def records(jobs: Sequence[Job]) -> list[schemas.JobRecord]:
 
 
 def described(job: Job) -> schemas.JobResult:
-    result: dict[str, object] = {"summary": job.summary}
-    if job.results_folder:
-        tables = [f"{name}.csv" for name in ANALYSES[job.kind].tables]
-        result |= {"inputs": job.inputs, "downloads": [*tables, "summary.json", "report.html"]}
+    result = {"summary": job.summary, "inputs": job.inputs if job.summary else []}
     return schemas.JobResult.model_validate(dict(records([job])[0]) | result)
 
 
@@ -47,10 +45,20 @@ def list_jobs(query: schemas.JobQuery) -> Reply:
 
 @api.post("/jobs", responses={201: schemas.JobResult})
 def start_job(body: schemas.NewJob) -> Reply:
-    """Queue an analysis of a sample's files."""
-    sample = access.get(Sample, body.sample_id)
+    """Queue an analysis of a sample's files, or training or evaluation on labelled ones."""
+    analysis = ANALYSES[body.kind]
+    if body.action != "analyse" and not analysis.training:
+        abort(422, f"There is no training for {body.kind}.")
+    if body.sample_id:
+        samples = [access.get(Sample, body.sample_id)]
+    elif body.study_id and body.action != "analyse":
+        query = select(Sample).where(Sample.study_id == access.get(Study, body.study_id).id)
+        species = body.parameters.get("species")
+        samples = [each for each in reader().scalars(query) if species in (None, each.species)]
+    else:
+        abort(422, "Give a sample_id or, to train or evaluate, a study_id.")
     chosen = None if body.files is None else [(file.id, file.name) for file in body.files]
-    job = samples.start(lab(), sample, ANALYSES[body.kind], body.parameters, chosen, user())
+    job = launch.start(samples, analysis, body.action, body.parameters, chosen)
     return reply(described(job), 201)
 
 
@@ -72,11 +80,10 @@ def cancel_job(path: ById) -> Reply:
 
 @api.get("/jobs/<int:id>/results/<name>", responses={200: None, 409: schemas.Problem})
 def download(path: Download) -> Reply:
-    """Download a table, summary.json or report.html."""
+    """Download one of the summary's `outputs`."""
     job = access.get(Job, path.id)
     if not job.results_folder:
         abort(409, f"The job has no results: it is {job.state}.")
-    folder = lab().disk.results(job.id) / job.results_folder
-    response = send_from_directory(folder, path.name, as_attachment=True)
+    response = send_from_directory(lab().disk.finished(job), path.name, as_attachment=True)
     response.cache_control.private = True
     return response

@@ -38,17 +38,20 @@ class ByTile(ByInput):
 
 @api.get(f"{_INPUT}/marks", responses={200: None})
 def marks(path: ByInput) -> Reply:
-    """Get the rings and paths to draw on an input and, for a slide, the area that tiles cover."""
+    """Get the rings and paths to draw on an input, and where its picture or tiles lie."""
     from workers.store.rows import read_rows
 
     job, used = access.result(path.id, path.input_id)
-    analysis, tiled = ANALYSES[job.kind], None
+    analysis, source = ANALYSES[job.kind], lab().disk.input(used)
+    tables = read_rows(reader(), analysis, job.id, used.name)
     if analysis.zoomable:
-        slide = _slide(lab().disk.input(used))
-        mpp = job.parameters["mpp"] or slide.mpp
-        tiled = slide.bounds._asdict() | {"tile": _TILE_PX, "mpp": mpp}
-    found = analysis.picture.marks(read_rows(reader(), analysis, job.id, used.name))
-    return {"slide": tiled, "marks": [vars(mark) for mark in found]}
+        view = _slide(source).bounds._asdict() | {"tile": _TILE_PX, "downsample": 1}
+    else:
+        shown = analysis.picture.backdrop(source)
+        view = dict(zip("xy", shown.origin, strict=True)) | {"downsample": shown.downsample}
+    scales = [rows["um_per_px"].iloc[0] for rows in tables.values() if "um_per_px" in rows]
+    view["mpp"] = scales[0] if scales else job.parameters["mpp"]
+    return {"view": view, "marks": [vars(mark) for mark in analysis.picture.marks(tables)]}
 
 
 @api.get(f"{_INPUT}/picture", responses={200: None})

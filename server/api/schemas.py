@@ -7,6 +7,7 @@ from flask import Response, jsonify
 from flask_openapi3 import APIBlueprint, Tag
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
+from workers.analysis import Action
 from workers.catalogue import ANALYSES
 from workers.formats.summary import Summary
 from workers.parameters import SpeciesName
@@ -118,12 +119,14 @@ class ChosenFile(Request):
 
 
 def _describe_parameters(schema: dict[str, Any]) -> None:
-    schemas = [analysis.parameters.model_json_schema() for analysis in ANALYSES.values()]
-    schema["anyOf"] = [each | {"required": []} for each in schemas]
+    models = [model for each in ANALYSES.values() for model in (each.parameters, each.training)]
+    schema["anyOf"] = [model.model_json_schema() | {"required": []} for model in models if model]
 
 
 class NewJob(Request):
-    sample_id: Id
+    sample_id: Id | None = Field(None, description="The sample to analyse or to learn from.")
+    study_id: Id | None = Field(None, description="To train or evaluate on all of its samples.")
+    action: Action = "analyse"
     kind: Literal[tuple(ANALYSES)]  # type: ignore[valid-type]
     parameters: dict[str, Any] = Field(
         {}, description="The species is the sample's.", json_schema_extra=_describe_parameters
@@ -132,8 +135,11 @@ class NewJob(Request):
 
 
 class JobRecord(Record):
-    sample_id: int
+    study_id: int
+    sample_id: int | None
     kind: str
+    action: Action
+    made_model: bool = Field(description="If so, other jobs can name the model `job-ID`.")
     parameters: dict[str, Any]
     state: State
     progress: float = Field(0, description="The share done, from 0 to 1.")
@@ -151,7 +157,6 @@ class InputRecord(Record):
 class JobResult(JobRecord):
     summary: Summary | None = Field(description="Null until the job has ended with a result.")
     inputs: list[InputRecord] = Field([], description="Empty until then, too.")
-    downloads: list[str] = Field([], description="The names to fetch from results/{name}.")
 
 
 class JobQuery(Page):

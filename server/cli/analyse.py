@@ -1,57 +1,38 @@
-"""Run an analysis in this process, with no server."""
+"""Analyse, train or evaluate in this process, with no server."""
 
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
 
-from server.cli.options import FOLDER, analysis_options, parse_parameters
+from server.cli.options import FOLDER, commands_for, read_request
 from server.cli.output import conclude, progress_bar
-from workers.analysis import FINISHING, Analysis, Input
-from workers.catalogue import ANALYSES
-from workers.inputs import gather
+from workers.analysis import FINISHING, Action, Analysis, within
 
 
-def analyse(analysis: Analysis, inputs: tuple[str, ...], out: Path, **options: Any) -> int:
-    parameters = parse_parameters(analysis, options, local=True)
-    paths = gather(analysis, inputs)
+def run(analysis: Analysis, action: Action, out: Path, **options: Any) -> int:
     out.mkdir(parents=True, exist_ok=True)
-
-    from workers import pipeline, results
-
-    analysis.engine.models(parameters)  # a wrong model is one refusal, not one for each input
     # Not the system's temporary folder, which may be too small for a converted slide.
-    with TemporaryDirectory(prefix=".", dir=out) as scratch, progress_bar(analysis.title) as show:
-        sources = [
-            Input(name, path, Path(scratch, str(index)))
-            for index, (name, path) in enumerate(paths.items())
-        ]
-        outcome = pipeline.analyse(analysis, parameters, sources, show)
+    with TemporaryDirectory(prefix=".", dir=out) as scratch:
+        parameters, sources = read_request(analysis, action, options, Path(scratch))
         written = Path(scratch, "results")
-        summary = results.finish(
-            analysis,
-            parameters,
-            sources,
-            outcome,
-            written,
-            lambda done: show(1 - FINISHING * (1 - done)),
-        )
+
+        from workers import pipeline, results
+
+        with progress_bar(analysis.title_for(action)) as show:
+            if action == "analyse":
+                analysis.engine.models(parameters)  # a wrong model is one refusal, not one a file
+                outcome = pipeline.analyse(analysis, parameters, sources, show)
+                last = within(show, 1 - FINISHING, 1)
+                summary, _ = results.finish(analysis, parameters, sources, outcome, written, last)
+            else:
+                summary = results.learn(analysis, action, parameters, sources, written, show)
         for file in written.iterdir():
             file.replace(out / file.name)
     return conclude(summary, out)
 
 
-COMMANDS = [
-    click.Command(
-        analysis.kind,
-        callback=partial(analyse, analysis),
-        params=[
-            *analysis_options(analysis),
-            click.Option(["--out"], type=FOLDER, required=True, help="Where to write the results."),
-        ],
-        help=analysis.purpose,
-    )
-    for analysis in ANALYSES.values()
-]
+COMMANDS = commands_for(
+    run, [click.Option(["--out"], type=FOLDER, required=True, help="Where to write the results.")]
+)

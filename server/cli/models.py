@@ -1,6 +1,5 @@
 """Rebuild a shipped model, and write the simulated examples."""
 
-import logging
 import shlex
 from importlib import import_module
 from pathlib import Path
@@ -8,8 +7,8 @@ from pathlib import Path
 import click
 
 from server.cli.options import FOLDER
+from server.cli.output import progress_bar
 from workers.catalogue import ANALYSES
-from workers.threads import cores
 
 _RECIPES = {
     "follicles": "follicles",
@@ -37,15 +36,12 @@ _RECIPES = {
 )
 def rebuild(name: str, public_data: Path, out: Path, effort: float) -> None:
     """Train and score a shipped model from public data."""
-    import torch
-
     from workers.vision import model_files
 
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
-    torch.set_num_threads(cores())
     out.parent.mkdir(parents=True, exist_ok=True)
     recipes = import_module(f"workers.{_RECIPES[name]}.recipes")
-    model = getattr(recipes, name.replace("-", "_"))(public_data, effort)
+    with progress_bar(name) as show:
+        model = getattr(recipes, name.replace("-", "_"))(public_data, effort, show)
     model_files.save(model, out)
     click.echo(model.manifest.tested_on)
 

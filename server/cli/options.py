@@ -1,12 +1,17 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from workers.analysis import Analysis
-from workers.parameters import Parameters, settings_of
+from workers.analysis import Action, Analysis, Input
+from workers.catalogue import ANALYSES
+from workers.inputs import gather
+from workers.parameters import Parameters, Setting, settings_of
+from workers.species import SPECIES
 
 if TYPE_CHECKING:
     from workers.settings import Settings
@@ -24,25 +29,56 @@ def server_settings(**options: Any) -> "Settings":
     return Settings(**{name: value for name, value in options.items() if value is not None})
 
 
-def analysis_options(analysis: Analysis) -> list[click.Parameter]:
-    """The inputs, and an option for each parameter. The parameter model checks their values."""
-    inputs = click.Argument(["inputs"], nargs=-1, required=True, metavar="FILE_OR_FOLDER...")
-    return [inputs] + [
-        click.Option(
-            [f"--{setting.name.replace('_', '-')}"],
-            is_flag=setting.is_flag,
-            metavar="|".join(setting.choices) or "VALUE",
-            help=f"{setting.title}. {setting.help}"
-            + (f"  [default: {setting.default}]" if setting.default else ""),
+def commands_for(callback: Callable[..., int], extra: list[click.Option]) -> list[click.Command]:
+    """A command for each analysis, and groups that train and evaluate. All call `callback`."""
+
+    def command(analysis: Analysis, action: Action) -> click.Command:
+        inputs = click.Argument(["inputs"], nargs=-1, required=True, metavar="FILE_OR_FOLDER...")
+        options = map(_option, settings_of(analysis.parameters_for(action)))
+        return click.Command(
+            analysis.kind,
+            callback=partial(callback, analysis, action),
+            params=[inputs, *options, *extra],
+            help=analysis.purpose
+            if action == "analyse"
+            else analysis.parameters_for(action).__doc__,
         )
-        for setting in settings_of(analysis.parameters)
+
+    def group(action: Action, purpose: str) -> click.Group:
+        learners = [command(each, action) for each in ANALYSES.values() if each.training]
+        return click.Group(action, learners, help=purpose)
+
+    return [
+        *(command(analysis, "analyse") for analysis in ANALYSES.values()),
+        group("train", "Teach a model from your lab's labels."),
+        group("evaluate", "Score a model, and training, on held-out labels."),
     ]
 
 
-def parse_parameters(analysis: Analysis, options: dict[str, Any], local: bool) -> Parameters:
+def _option(setting: Setting) -> click.Option:
+    """The parameter model checks the value, so that forms and commands say the same."""
+    other = {"model": ["FILE"], "inputs": ["FILE"]}.get(setting.kind, [])
+    return click.Option(
+        [f"--{setting.name.replace('_', '-')}"],
+        is_flag=setting.kind == "flag",
+        multiple=setting.kind == "inputs",
+        metavar="|".join(setting.choices + other) or "VALUE",
+        help=f"{setting.title}. {setting.help}"
+        + (f"  [default: {setting.default}]" if setting.default else ""),
+    )
+
+
+def read_request(
+    analysis: Analysis, action: Action, options: dict[str, Any], scratch: Path
+) -> tuple[Parameters, list[Input]]:
+    """The settings, and the inputs that the arguments and options name."""
     given = {name: value for name, value in options.items() if value is not None}
     if "species" not in given:
-        from workers.species import SPECIES
-
         raise click.UsageError(f"The species is missing. Give --species {'|'.join(SPECIES)}.")
-    return analysis.parameters.model_validate(given, context={"local": local})
+    model, typed = analysis.parameters_for(action), given.pop("inputs")
+    lists = [setting.name for setting in settings_of(model) if setting.kind == "inputs"]
+    further = [text for name in lists for text in given[name]]
+    found = gather(analysis, [*typed, *further], scratch, action != "analyse")
+    for name in lists:
+        given[name] = [source.name for texts, source in found if texts & set(given[name])]
+    return model.model_validate(given, context={"find_model": Path}), [each for _, each in found]

@@ -1,23 +1,22 @@
 """Send an analysis to a server."""
 
-from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
 
-from server.cli.options import FOLDER, analysis_options, parse_parameters
+from server.cli.options import FOLDER, commands_for, read_request
 from server.cli.output import conclude, progress_bar
 from tracker.errors import InputError
-from workers.analysis import Analysis
-from workers.catalogue import ANALYSES
+from workers.analysis import Action, Analysis
 from workers.formats.summary import Summary
-from workers.inputs import gather
+from workers.inputs import members
 
 
 def send(
     analysis: Analysis,
-    inputs: tuple[str, ...],
+    action: Action,
     url: str,
     token: str,
     study: str,
@@ -30,24 +29,25 @@ def send(
 ) -> int:
     from server.client import Client
 
-    parameters = parse_parameters(analysis, options, local=False)
-    paths = gather(analysis, inputs)
-    for name, path in paths.items():
-        if not path.is_file():
-            raise InputError(f"{name}: There is no such file. Check its name and folder.")
     if out:
         out.mkdir(parents=True, exist_ok=True)
 
-    with Client(url, token) as client:
-        name = sample or Path(inputs[0]).resolve().stem
+    with Client(url, token) as client, TemporaryDirectory() as scratch:
+        parameters, sources = read_request(analysis, action, options, Path(scratch))
+        for source in sources:
+            if source.problem or not source.path.is_file():
+                cause = source.problem or "There is no such file. Check its name and folder."
+                raise InputError(f"{source.name}: {cause}")
+        paths = {source.name: members(analysis, source.path) for source in sources}
+        name = sample or Path(options["inputs"][0]).resolve().stem
         sample_id = client.add_sample(study, name, parameters.species, subject, group)
         with progress_bar("Upload") as show:
             files = client.upload(sample_id, paths, show)
-        job = client.start(sample_id, analysis.kind, parameters.model_dump(), files)
+        job = client.start(sample_id, analysis.kind, action, parameters.model_dump(), files)
         click.echo(f"Job {job['id']}: {url.rstrip('/')}/jobs/{job['id']}")
         if not (wait or out):
             return 0
-        with progress_bar(analysis.title) as show:
+        with progress_bar(analysis.title_for(action)) as show:
             job = client.wait(job["id"], show)
         if not job["summary"]:
             raise InputError(job["error"] or "The job was cancelled.")
@@ -68,15 +68,5 @@ _OPTIONS = [
 ]
 
 submit = click.Group(
-    "submit",
-    [
-        click.Command(
-            analysis.kind,
-            callback=partial(send, analysis),
-            params=[*analysis_options(analysis), *_OPTIONS],
-            help=analysis.purpose,
-        )
-        for analysis in ANALYSES.values()
-    ],
-    help="Upload files to a server and queue an analysis.",
+    "submit", commands_for(send, _OPTIONS), help="Upload files to a server and queue a job."
 )

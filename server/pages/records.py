@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from flask import Blueprint, render_template
+from flask import Blueprint, render_template, url_for
 from sqlalchemy import func, select
 from sqlalchemy.orm import defer
 
@@ -10,14 +10,21 @@ from server import access, samples
 from server.api.jobs import described, records
 from server.context import reader
 from workers.catalogue import ANALYSES
-from workers.inputs import suits
-from workers.parameters import settings_of
+from workers.inputs import suited
 from workers.species import SPECIES
 from workers.store.tables import Job, Sample, Study
 
 pages = Blueprint("records", __name__)
 
-_SETTINGS = {kind: settings_of(analysis.parameters) for kind, analysis in ANALYSES.items()}
+
+def _own_models() -> dict[str, list[tuple[str, str]]]:
+    """For each kind, the name and description of each model that the user may use."""
+    makers = access.visible(Job).where(Job.made_model).options(defer(Job.summary))
+    models = defaultdict(list)
+    for job in reader().scalars(makers.order_by(Job.id.desc()).limit(200)):
+        about = f"{job.parameters['species']}, {job.study.name}, {job.created_at:%Y-%m-%d}"
+        models[job.kind].append((f"job-{job.id}", about))
+    return models
 
 
 @pages.get("/")
@@ -32,12 +39,17 @@ def study(study_id: int) -> str:
     shown = access.get(Study, study_id)
     own = Sample.study_id == study_id
     found = reader().scalars(select(Sample).where(own).order_by(Sample.id)).all()
-    jobs = select(Job).join(Sample).where(own).options(defer(Job.summary)).order_by(Job.id)
+    jobs = select(Job).where(Job.study_id == study_id).options(defer(Job.summary)).order_by(Job.id)
     by_sample = defaultdict(list)
     for job in records(reader().scalars(jobs).all()):
         by_sample[job.sample_id].append(job)
     return render_template(
-        "study.html", study=shown, samples=found, jobs=by_sample, species=SPECIES
+        "study.html",
+        study=shown,
+        samples=found,
+        jobs=by_sample,
+        species=SPECIES,
+        models=_own_models(),
     )
 
 
@@ -47,20 +59,18 @@ def sample(sample_id: int) -> str:
     items = samples.contents(reader(), sample_id)
     query = select(Job).where(Job.sample_id == sample_id).options(defer(Job.summary))
     jobs = records(reader().scalars(query.order_by(Job.id)).all())
-    suited = {
-        kind: {item.file.id for item in items if suits(analysis, item.file.name)}
-        for kind, analysis in ANALYSES.items()
-    }
+    names = [item.file.name for item in items]
+    suitable = {kind: set(suited(analysis, names)) for kind, analysis in ANALYSES.items()}
     # Where files suit two analyses, a few images are more likely slides, and many are a smear.
-    kinds = list(ANALYSES) if len(items) < 3 else list(reversed(ANALYSES))
-    likeliest = max(kinds, key=lambda kind: len(suited[kind]))
+    kinds = ["follicles", "morphology"][:: 1 if len(items) < 3 else -1] + ["motility"]
+    likeliest = max(kinds, key=lambda kind: len(suitable[kind]))
     return render_template(
         "sample.html",
         sample=shown,
         items=items,
         jobs=jobs,
-        suited=suited,
-        settings=_SETTINGS,
+        suited=suitable,
+        models=_own_models(),
         chosen=jobs[-1].kind if jobs else likeliest,
         earlier={job.kind: job.parameters for job in jobs},
     )
@@ -74,5 +84,6 @@ def job(job_id: int) -> str:
         job=described(found),
         sample=found.sample,
         analysis=ANALYSES[found.kind],
-        settings=_SETTINGS[found.kind],
+        study=found.study,
+        address=lambda name: url_for("jobs.download", id=job_id, name=name),
     )

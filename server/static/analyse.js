@@ -19,14 +19,14 @@ function prepare() {
 
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    const { kind, ...typed } = Object.fromEntries(new FormData(form));
+    const data = new FormData(form);
+    const { kind, ...parameters } = Object.fromEntries([...data].filter(([, text]) => text.trim()));
+    for (const { name } of form.querySelectorAll("[multiple]:enabled")) parameters[name] = data.getAll(name);
+    const { sample, study } = form.dataset;
+    const ticked = files.filter((file) => file.checked).map((file) => ({ id: Number(file.value) }));
+    const on = sample ? { sample_id: sample, files: ticked } : { study_id: study, action: event.submitter.value };
     attempt(form, async () => {
-      const job = await call("POST", "jobs", {
-        sample_id: Number(form.dataset.sample),
-        kind,
-        parameters: Object.fromEntries(Object.entries(typed).filter(([, text]) => text.trim())),
-        files: files.filter((file) => file.checked).map((file) => ({ id: Number(file.value) })),
-      });
+      const job = await call("POST", "jobs", { kind, parameters, ...on });
       location.assign(`/jobs/${job.id}`);
     });
   });

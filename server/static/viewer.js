@@ -20,11 +20,11 @@ let [marks, origin, mpp, wanted] = [[], { x: 0, y: 0 }, null, null];
 async function show(button) {
   wanted = button;
   const input = `jobs/${figure.dataset.job}/inputs/${button.dataset.input}`;
-  const { slide, marks: found } = await call("GET", `${input}/marks`);
+  const { view, marks: found } = await call("GET", `${input}/marks`);
   if (wanted !== button) return;
   viewer.close();
-  [marks, origin, mpp] = [found, slide ?? { x: 0, y: 0 }, slide?.mpp ?? Number(figure.dataset.mpp)];
-  const tileSource = slide ? tiles(input, slide) : { type: "image", url: `${API}/${input}/picture` };
+  [marks, origin, mpp] = [found, view, view.mpp];
+  const tileSource = view.tile ? tiles(input, view) : { type: "image", url: `${API}/${input}/picture` };
   viewer.open({ tileSource });
   part("figcaption strong").textContent = `${button.title}.`;
   for (const each of part(".strip").children) each.ariaPressed = each === button;
@@ -60,7 +60,7 @@ function projection() {
   const image = viewer.world.getItemAt(0);
   if (!image) return null;
   const at = (x) => viewer.viewport.pixelFromPoint(image.imageToViewportCoordinates(x, 0, true), true);
-  const [corner, zoom] = [at(0), (at(1000).x - at(0).x) / 1000];
+  const [corner, zoom] = [at(0), (at(1000).x - at(0).x) / 1000 / origin.downsample];
   const place = (x, y) => [
     corner.x + (x - origin.x + 0.5) * zoom,
     corner.y + (y - origin.y + 0.5) * zoom,
@@ -90,7 +90,13 @@ function draw() {
     }
   }
   for (const [colour, shape] of shapes) {
-    for ([pen.strokeStyle, pen.lineWidth] of [["#000a", 3.2], [colour, 1.7]]) pen.stroke(shape);
+    for ([pen.strokeStyle, pen.lineWidth] of [["#000a", 4], [colour, 2.4]]) pen.stroke(shape);
+  }
+  Object.assign(pen, { font: "600 13px system-ui", textAlign: "center", strokeStyle: "#fff", lineWidth: 4 });
+  for (const { tag, label, x, y } of marks) {
+    if (!tag || hidden.has(label)) continue;
+    const [left, top] = view.place(x, y);
+    for (const paint of ["strokeText", "fillText"]) pen[paint](tag, left, top < 0 ? top : Math.max(top - 6, 14));
   }
   scale.hidden = !mpp;
   if (mpp) drawScale(mpp / view.zoom);

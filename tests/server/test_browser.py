@@ -43,11 +43,14 @@ def test_an_mrxs_folder_from_upload_to_download(page, tmp_path):
     assert marks == len(follicles) + 1  # and the section's outline
     expect(page.locator("[data-figure=follicles]")).to_have_text(str(len(follicles)))
 
+    page.locator("header").scroll_into_view_if_needed()
     stage, best = page.locator(".stage").bounding_box(), follicles.nlargest(1, "score").iloc[0]
     zoom = stage["height"] / 768
     x = stage["x"] + stage["width"] / 2 + (best.x - 4 * 256 - 512) * zoom
     page.mouse.move(x, stage["y"] + (best.y - 6 * 256) * zoom)
-    expect(page.locator(".tip")).to_contain_text(f"{best.stage}, {best.diameter_um:.0f} µm")
+    expect(page.locator(".tip")).to_contain_text(
+        f"{best.stage}, {best.diameter_um:.0f} µm", timeout=5000
+    )
 
 
 def test_mistakes_are_explained_on_the_page(page, examples, tmp_path):

@@ -15,16 +15,16 @@ from workers.store.database import Database
 from workers.store.tables import Part
 
 pytestmark = pytest.mark.faults
-OPTIONS = ["--species=human", "--mpp=0.25", "--out"]
+OPTIONS = ["--species=human", "--mpp=0.5", "--out"]
 
 
 @pytest.fixture(scope="module")
 def film(tmp_path_factory):
     """A video that takes some seconds, and the results that it should give."""
     folder = tmp_path_factory.mktemp("film")
-    chamber = Chamber(np.random.default_rng(0), (1280, 960), 0.25, 20)
+    chamber = Chamber(np.random.default_rng(0), (640, 480), 0.5, 20)
     frames = [chamber.frame(index / 60) for index in range(20)]
-    write_video((frames + frames[::-1]) * 16, folder / "film.mp4", 60)
+    write_video((frames + frames[::-1]) * 24, folder / "film.mp4", 60)
     gametrics("motility", folder / "film.mp4", *OPTIONS, folder / "out", check=True)
     return folder / "film.mp4"
 

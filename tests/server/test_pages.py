@@ -34,7 +34,7 @@ def test_tiles_start_at_the_scanned_area(portal, tmp_path):
     tile = np.asarray(Image.open(BytesIO(portal.get(f"jobs/{job}/inputs/1/tiles/0/1/1").data)))
     assert np.abs(tile - image[512:, 512:].astype(int)).mean() < 8
     assert portal.get(f"jobs/{job}/inputs/1/tiles/0/2/0").status_code == 404
-    assert portal.get(f"jobs/{job}/inputs/1/marks").json["slide"]["x"] == 5 * 256
+    assert portal.get(f"jobs/{job}/inputs/1/marks").json["view"]["x"] == 5 * 256
 
 
 def test_lists_come_in_pages(portal):

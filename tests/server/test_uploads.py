@@ -89,7 +89,7 @@ def test_a_file_stays_while_a_result_needs_it(portal, examples, tmp_path):
         ({"parameters": {"mpp": "1,000"}}, "could mean"),
         ({"parameters": {"colour": 1}}, "colour"),
         ({"parameters": {"model": "/some/file"}}, "choose normality or head-shape"),
-        ({"kind": "follicles", "parameters": {"species": "cat"}}, "The sample is human"),
+        ({"kind": "follicles", "parameters": {"species": "cat"}}, "is human, not cat"),
         ({"kind": "motility"}, "no videos"),
         ({"kind": "other"}, "kind"),
         ({"files": [{"id": 1}, {"id": 1}]}, "named twice"),

@@ -1,17 +1,34 @@
+"""Call the analyses in this process."""
+
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from workers import pipeline
-from workers.analysis import Input
+from workers import pipeline, results
+from workers.analysis import Input, unwatched
 from workers.catalogue import ANALYSES
 
 
+def _request(kind, action, paths, cache, settings):
+    analysis, model = ANALYSES[kind], ANALYSES[kind].parameters_for(action)
+    sources = [Input(path.name, path, Path(cache, str(n))) for n, path in enumerate(paths)]
+    return analysis, model.model_validate(settings, context={"find_model": Path}), sources
+
+
 def analyse(kind, *paths, **settings):
-    analysis = ANALYSES[kind]
     with TemporaryDirectory() as cache:
-        sources = [Input(path.name, path, Path(cache, str(n))) for n, path in enumerate(paths)]
-        parameters = analysis.parameters.model_validate(settings, context={"local": True})
-        return pipeline.analyse(analysis, parameters, sources, lambda _: None)
+        return pipeline.analyse(*_request(kind, "analyse", paths, cache, settings), unwatched)
+
+
+def finish(kind, out, *paths, **settings):
+    with TemporaryDirectory() as cache:
+        request = _request(kind, "analyse", paths, cache, settings)
+        return results.finish(*request, pipeline.analyse(*request, unwatched), out, unwatched)[0]
+
+
+def learn(kind, action, out, *paths, **settings):
+    with TemporaryDirectory() as cache:
+        analysis, parameters, sources = _request(kind, action, paths, cache, settings)
+        return results.learn(analysis, action, parameters, sources, out, unwatched)
 
 
 def tables(kind, *paths, **settings):

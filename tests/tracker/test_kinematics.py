@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tracker.hyperactivation import published_gate
+from tracker.gates import published_gate
 from tracker.kinematics import can_score, grade, kinematics
 
 
@@ -87,3 +87,9 @@ def test_gates_apply_only_near_their_frame_rate():
     assert not published_gate("human", 60).passes(kinematics(*swimmer(60, speed=200, sway=0)))
     assert published_gate("human", 30) is None
     assert published_gate("cat", 60) is None
+
+
+def test_a_path_in_3d_scores_as_it_does_on_its_own_plane():
+    time, xy = swimmer()
+    tilted = xy @ np.array([[0.6, 0, 0.8], [0, 1, 0]])
+    assert asdict(kinematics(time, tilted)) == pytest.approx(asdict(kinematics(time, xy)))

@@ -1,6 +1,7 @@
+from pathlib import Path
+
 import pytest
 
-from tracker.errors import InputError
 from workers.catalogue import ANALYSES
 from workers.inputs import gather
 from workers.statistics import share
@@ -19,7 +20,7 @@ def make(tmp_path, monkeypatch):
 
 
 def names(*typed):
-    return list(gather(ANALYSES["follicles"], typed))
+    return [source.name for _, source in gather(ANALYSES["follicles"], typed, Path("scratch"))]
 
 
 def test_a_folder_gives_its_slides_in_natural_order(make):
@@ -41,8 +42,8 @@ def test_folders_that_hold_the_same_names(make):
 
 def test_a_folder_with_nothing_to_analyse(make):
     make("in/film.mp4")
-    with pytest.raises(InputError, match="in: The folder holds no slides"):
-        names("in")
+    [(_, source)] = gather(ANALYSES["follicles"], ["in"], Path("scratch"))
+    assert (source.name, source.problem) == ("in", "It holds no slides. Name another.")
 
 
 def test_the_exact_interval_matches_the_who_manual():

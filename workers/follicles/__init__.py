@@ -1,18 +1,100 @@
 """Count ovarian follicles: slide, sections, tiles, follicles, counts."""
 
-from pydantic import Field
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
 
 from workers.analysis import Analysis
-from workers.parameters import Parameters, Scale
+from workers.parameters import Effort, Number, Parameters, Scale
 
 STAGES = ("primordial", "primary", "secondary", "antral")
 
 
-class FollicleParameters(Parameters):
+def places(text: str) -> list[tuple[int, int]]:
+    """Slide and section numbers from text such as `3, 2:5`. A bare number is on the first slide."""
+    found = [
+        re.fullmatch(r"(?:(\d{1,4}):)?(\d{1,4})", each) for each in re.findall(r"[^\s,;]+", text)
+    ]
+    if not all(found):
+        raise ValueError("list sections as SLIDE:SECTION, such as 1:3, 2:5")
+    return [(int(each[1] or 1), int(each[2])) for each in found if each]
+
+
+def _checked_places(text: str) -> str:
+    return ", ".join(f"{slide}:{section}" for slide, section in places(text))
+
+
+Places = Annotated[str, AfterValidator(_checked_places)]
+Length = Annotated[Number, Field(gt=0, le=100)]
+
+
+class SlideParameters(Parameters):
+    shipped_models = ("follicles",)
+
     mpp: Scale | None = Field(
         None,
         title="Scale (µm per pixel)",
         description="Needed only if the slide does not state its scale, or states a wrong one.",
+    )
+    model: str = Field(
+        "follicles", title="Model", description="The shipped model, or one that your lab trained."
+    )
+
+
+class FollicleParameters(SlideParameters):
+    interval: Annotated[int, Field(ge=1, le=1000)] | None = Field(
+        None,
+        title="Section interval",
+        description="5 if every fifth section was kept. With the thickness, it gives the "
+        "whole-ovary estimate.",
+    )
+    thickness: Length | None = Field(
+        None, title="Section thickness (µm)", description="As set on the microtome."
+    )
+    height: Length | None = Field(
+        None,
+        title="Nucleus diameter (µm)",
+        description="Of a primordial oocyte (the nucleolus, under that rule), for Abercrombie's "
+        "correction. A typical value is used if you have not measured it.",
+    )
+    exclude: Places = Field(
+        "",
+        title="Sections to exclude",
+        description="As SLIDE:SECTION, such as 1:3, 2:5. Their counts are interpolated.",
+    )
+    lost: Places = Field(
+        "",
+        title="Lost sections",
+        description="The section that each one followed, as SLIDE:SECTION; 2:0 is before the first "
+        "on slide 2. Their counts are interpolated.",
+    )
+
+    @model_validator(mode="after")
+    def _series_is_whole(self) -> Self:
+        if (self.interval is None) != (self.thickness is None):
+            raise ValueError("The whole-ovary estimate needs both the interval and the thickness")
+        return self
+
+
+class FollicleTraining(SlideParameters):
+    """Slides, each with a file of clicks under the same name."""
+
+    rule: Literal["as the model", "nucleus", "nucleolus"] = Field(
+        "as the model", title="Counting rule", description="What had to show for you to click."
+    )
+    rename: str = Field(
+        "",
+        title="Rename classes",
+        description="Such as: multilayer=secondary, corpus luteum=none, unknown=unsure.",
+    )
+    complete: bool = Field(
+        False,
+        title="Clicks are complete",
+        description="Trust them even where the starting model finds far more follicles.",
+    )
+    effort: Effort = Field(
+        1, description="Training steps, as a multiple of the usual. 0 only scores the model."
     )
 
 
@@ -22,8 +104,14 @@ ANALYSIS = Analysis(
     purpose="Count ovarian follicles on slides.",
     input_noun="slides",
     queue="slides",
-    suffixes=frozenset({".mrxs", ".tif", ".tiff", ".svs", ".ndpi", ".png", ".jpg", ".jpeg"}),
+    suffixes=frozenset(
+        {".mrxs", ".tif", ".tiff", ".btf", ".svs", ".ndpi", ".png", ".jpg", ".jpeg"}
+    ),
+    table_suffixes=frozenset(
+        {".csv", ".tsv", ".txt", ".xlsx", ".xls", ".geojson", ".json", ".xml"}
+    ),
     parameters=FollicleParameters,
+    training=FollicleTraining,
     tables={
         "follicles": {
             "section": int,
@@ -38,6 +126,8 @@ ANALYSIS = Analysis(
             "follicles": int,
             "area_um2": float,
             "um_per_px": float,
+            "counting_rule": str,
+            "excluded": bool,
             "outline": str,
         },
     },

@@ -1,59 +1,80 @@
-"""Find follicles in an image, or in a section tile by tile."""
+"""Find follicles in an image, or in a section tile by tile.
 
-from math import ceil, hypot
+A quick pass proposes places. Those that it is unsure of get a closer look, which decides.
+"""
+
+from math import ceil
 
 import numpy as np
 
 from tracker.types import Array
 from workers.analysis import Progress
 from workers.follicles.sections import Section
+from workers.formats.images import rescale
 from workers.formats.slides import Box, Slide
 from workers.threads import in_parallel
-from workers.vision.detector import detect
+from workers.vision.detector import detect, look_closely
 from workers.vision.model_files import Model
 from workers.vision.points import Points, suppress
 
-TILE_PX = 1536
-_CONTEXT_PX = 112
+TILE_PX = 1280
+_CONTEXT_PX = 80
 """What the network sees beyond each side of a tile, in its own pixels."""
+FAINTEST, _CERTAIN = 0.2, 0.8
 
 
 def find_follicles(model: Model, image: Array, primordial_px: float) -> Points:
-    return _merge_repeats(detect(model, image, primordial_px), primordial_px)
+    seen = rescale(image, model.manifest.object_px / primordial_px)
+    found = _judge(model, seen, _propose(model, seen))
+    found = found.scaled(np.divide(image.shape[1::-1], seen.shape[1::-1]))
+    return _merge_repeats(found[found.score >= model.manifest.threshold], primordial_px)
 
 
 def scan_section(
-    model: Model, slide: Slide, section: Section, primordial_px: float, progress: Progress
+    model: Model,
+    slide: Slide,
+    section: Section,
+    primordial_px: float,
+    progress: Progress,
+    threshold: float | None = None,
 ) -> Points:
     """The section's follicles in level-0 pixels, from the top down."""
     downsample = primordial_px / model.manifest.object_px
-    whole = section.box(slide.plane)
-    in_view = whole.grown(ceil(primordial_px), slide.plane)
+    in_view = section.box(slide.plane).grown(ceil(primordial_px), slide.plane)
 
     def scan(tile: Box) -> Points:
         seen = tile.grown(ceil(_CONTEXT_PX * downsample), in_view)
         image = slide.read(seen, downsample)
-        found = detect(model, image).scaled(np.divide(seen[2:], image.shape[1::-1]), seen[:2])
+        found, zoom = _propose(model, image), np.divide(seen[2:], image.shape[1::-1])
         # Both tiles keep a follicle on their seam, since they may place it a little differently.
-        reach = np.divide(tile[2:], 2) + primordial_px / 2
-        return found[(np.abs(found.xy - _middle(tile)) <= reach).all(1)]
+        half = np.divide(tile[2:], 2)
+        away = np.abs(found.scaled(zoom, seen[:2]).xy - tile[:2] - half)
+        own = found[(away <= half + primordial_px / 4).all(1)]
+        return _judge(model, image, own).scaled(zoom, seen[:2])
 
-    tiles = [
-        tile
-        for tile in whole.tiles(ceil(TILE_PX * downsample))
-        if section.holds(_middle(tile), hypot(tile.width, tile.height) / 2).item()
-    ]
-    scanned = []
+    tiles, scanned = section.tiles(slide.plane, ceil(TILE_PX * downsample)), []
     for found in in_parallel(scan, tiles):
-        scanned.append(found)
+        scanned.append(found[found.score >= (threshold or model.manifest.threshold)])
         progress(len(scanned) / len(tiles))
     follicles = _merge_repeats(Points.join(scanned), primordial_px)
     follicles = follicles[section.holds(follicles.xy)]
     return follicles[np.lexsort(follicles.xy.T)]
 
 
-def _middle(box: Box) -> Array:
-    return np.array([[box.x + box.width / 2, box.y + box.height / 2]])
+def _propose(model: Model, image: Array) -> Points:
+    found = detect(model, image, threshold=FAINTEST, rough=True)
+    return _merge_repeats(found, model.manifest.object_px)
+
+
+def _judge(model: Model, image: Array, proposed: Points) -> Points:
+    unsure, small = proposed.score < _CERTAIN, proposed.size < 2 * model.manifest.object_px
+    return Points.join(
+        [
+            proposed[~unsure],
+            look_closely(model, image, proposed.xy[unsure & small], side=96),
+            look_closely(model, image, proposed.xy[unsure & ~small], side=160),
+        ]
+    )
 
 
 def _merge_repeats(found: Points, primordial_px: float) -> Points:

@@ -1,31 +1,42 @@
-"""Plan a slide into sections, and count the follicles of one section."""
+"""Plan a slide into sections, count the follicles of each, and add them up to an ovary."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from tracker.errors import InputError
-from workers.analysis import Input, Piece, Progress, Tables
-from workers.follicles import FollicleParameters
+from workers.analysis import Findings, Finished, Input, Piece, Progress, Tables, nth
+from workers.follicles import FollicleParameters, SlideParameters, ovary, qupath
 from workers.follicles.detection import scan_section
 from workers.follicles.sections import Section, find_sections
 from workers.formats.slide_conversion import open_slide
+from workers.formats.tables import write_csv
 from workers.species import SPECIES
 from workers.vision.model_files import Model, load, shipped
 
-_FEWEST_PIXELS = 10
+_FEWEST_PIXELS = 8
 """In a primordial follicle any narrower than this, the nucleus cannot be seen."""
 
 
-def models(_: FollicleParameters) -> list[Model]:
-    return [load(shipped("follicles"), "follicles")]
+def model_path(parameters: SlideParameters) -> Path:
+    return parameters.own_model or shipped("follicles")
 
 
-def plan(source: Input, parameters: FollicleParameters, progress: Progress) -> list[Piece]:
+def models(parameters: SlideParameters) -> list[Model]:
+    model = load(model_path(parameters), "follicles")
+    threshold = model.manifest.thresholds.get(parameters.species, model.manifest.threshold)
+    return [replace(model, manifest=model.manifest.model_copy(update={"threshold": threshold}))]
+
+
+def survey(
+    source: Input, parameters: SlideParameters, progress: Progress
+) -> tuple[float, list[Section]]:
+    """The slide's scale and its sections."""
     primordial_um = SPECIES[parameters.species].primordial_diameter_um
-    with open_slide(source.path, source.cache, progress) as slide:
+    with open_slide(source.path, source.cache, nth(progress, 0, 2)) as slide:
         mpp = parameters.mpp or slide.mpp
         if mpp is None:
             raise InputError(
@@ -36,9 +47,14 @@ def plan(source: Input, parameters: FollicleParameters, progress: Progress) -> l
                 f"At {mpp:g} µm per pixel, {parameters.species} primordial follicles are too small "
                 f"to see. Use a scan at {primordial_um / _FEWEST_PIXELS:g} µm per pixel or finer."
             )
-        sections = find_sections(slide, mpp, smallest_um2=(6 * primordial_um) ** 2)
+        sections = find_sections(slide, mpp, (6 * primordial_um) ** 2, nth(progress, 1, 2))
     if not sections:
         raise InputError("No tissue was found on the slide. Check the scan and its scale.")
+    return mpp, sections
+
+
+def plan(source: Input, parameters: FollicleParameters, progress: Progress) -> list[Piece]:
+    mpp, sections = survey(source, parameters, progress)
     return [{"mpp": mpp, "section": asdict(section)} for section in sections]
 
 
@@ -61,6 +77,23 @@ def run(source: Input, piece: Piece, parameters: FollicleParameters, progress: P
         "follicles": len(found),
         "area_um2": section.area_um2,
         "um_per_px": mpp,
+        "counting_rule": model.manifest.counting_rule,
+        "excluded": False,
         "outline": json.dumps(section.outline, separators=(",", ":")),
     }
     return {"follicles": pd.DataFrame(follicles), "sections": pd.DataFrame([about])}
+
+
+def conclude(finished: Finished, parameters: FollicleParameters, folder: Path) -> Findings:
+    [model] = models(parameters)
+    names = [source.name for source in finished.sources]
+    series, findings = ovary.assess(
+        finished.tables, names, model.manifest.classes, parameters, finished.whole
+    )
+    write_csv(series, folder / "ovary.csv")
+    for number, source in enumerate(finished.sources, 1):
+        own = {name: rows[rows["file"] == source.name] for name, rows in finished.tables.items()}
+        with open_slide(source.path, source.cache) as slide:
+            name = qupath.file_name(source.name, number if len(names) > 1 else None)
+            qupath.write_geojson(own, slide.bounds, folder / name)
+    return findings

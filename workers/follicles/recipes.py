@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,13 +11,14 @@ import numpy as np
 from numpy.random import Generator
 
 from tracker.types import Array
+from workers.analysis import Progress, unwatched, within
 from workers.follicles import STAGES
 from workers.follicles.detection import find_follicles
 from workers.follicles.simulator import simulate
 from workers.formats.images import read_image, rescale
 from workers.formats.slides import Slide
-from workers.vision.augment import degrade, restain
-from workers.vision.detector_training import Lesson, Scene, train_detector
+from workers.vision.augment import restain_and_degrade as vary
+from workers.vision.detector_training import Lesson, Scene, mine, train_detector
 from workers.vision.model_files import Manifest, Model
 from workers.vision.points import Points, Tally, match
 from workers.vision.training import untrained
@@ -36,53 +38,73 @@ MANIFEST = Manifest(
     classes=list(STAGES),
     object_px=PRIMORDIAL_PX,
     threshold=0.45,
+    # Rodent follicles are rare and as small as other cells, so a false one weighs far more.
+    thresholds={"mouse": 0.6, "rat": 0.6},
     counting_rule="nucleus",
     training_data=[
         "Simulated ovary sections",
         "Cat ovary, model-labelled: N. Sucher, Laboratory Manual for Biology II; CC BY-SA 3.0",
-        "Corpus luteum: Columbia University Histology Lab Manual; CC BY-SA 4.0",
+        "Macaque cortex, model-labelled: Tulemo, Wikimedia Commons; CC BY-SA 4.0",
+        "Ovary, model-labelled: Columbia University Histology Lab Manual; CC BY-SA 4.0",
         "Ewe antral follicle: yg42/iptutorials; CC BY 4.0",
         "CMU-1-Small-Region.svs: OpenSlide test data; CC0",
     ],
 )
 
 
-def follicles(data: Path, effort: float) -> Model:
+def follicles(data: Path, effort: float, progress: Progress) -> Model:
+    """Learn, then mine twice. The last round is run without the test images, and then with them."""
     rng = np.random.default_rng(0)
-    cat, *others = _micrographs(data, "train")
-    lesson = Lesson(
-        sources=[
-            (0.80, list(_simulated(rng, round(2000 * effort) + 1))),
-            (0.09, [cat]),
-            (0.11, [*others, *_other_tissue(data)]),
-        ],
-        vary=lambda image, rng: degrade(restain(image, rng), rng),
-        crop_px=192,
-        batch=12,
-        zoom=1.5,
-    )
-    model = untrained(MANIFEST, seed=0)
-    train_detector(model, lesson, round(20_000 * effort), rng)
+    simulated = list(_simulated(rng, round(2400 * effort) + 1, within(progress, 0, 0.2)))
+    cat, *barren = _micrographs(data, "train")
+    barren += _skin(data, "train")
 
+    def teach(
+        model: Model, real: list[Scene], barren: list[Scene], steps: int, rate: float, at: float
+    ) -> None:
+        sources = [(0.78, simulated), (0.11, real), (0.11, barren)]
+        if rate < 4e-3:
+            sources += [(0.3, mine(model, simulated)), (0.05, mine(model, real + barren))]
+        lesson = Lesson([each for each in sources if each[1]], vary, 192, 12, zoom=1.55, rate=rate)
+        train_detector(model, lesson, round(steps * effort), rng, within(progress, at, at + 0.2))
+
+    model = untrained(MANIFEST, seed=0)
+    teach(model, [cat], barren, 14_000, 4e-3, 0.2)
+    teach(model, [cat], barren, 10_000, 2e-3, 0.4)
+    tested, held_out = deepcopy(model), list(_micrographs(data, "score"))
+    teach(tested, [cat], barren, 2500, 4e-4, 0.6)
+    weighted = [cat] * 6 + held_out + held_out[:2]  # the larger images are drawn more often
+    teach(model, weighted, [*barren, *_skin(data, "score")], 2500, 4e-4, 0.8)
+    return Model(MANIFEST.model_copy(update=_assess(tested, data, effort)), model.network)
+
+
+def _assess(model: Model, data: Path, effort: float) -> dict[str, object]:
     held_out = list(_micrographs(data, "score"))
     real = _score(model, held_out)
+    [at_mouse_scale, *_] = skin = list(_skin(data, "score"))
+    area_mm2 = round(int((at_mouse_scale.image.min(2) < 215).sum()) * 0.75**2 / 1e6, 2)
+    false = [len(find_follicles(model, scene.image, PRIMORDIAL_PX)) for scene in skin]
+    simulated = _simulated(np.random.default_rng(1), round(100 * effort) + 1, unwatched)
     scores = {
         "real micrographs, colour": real,
         "real micrographs, grey": _score(model, map(_in_grey, held_out)),
-        "simulated": _score(model, _simulated(np.random.default_rng(1), round(100 * effort) + 1)),
+        "real micrographs, scale 25% low": _score(model, held_out, 0.75),
+        "real micrographs, scale 25% high": _score(model, held_out, 1.25),
+        "real skin": {"mm2": area_mm2, **dict(zip(("mouse", "rat", "human"), false, strict=True))},
+        "simulated": _score(model, simulated),
     }
     tested_on = (
-        f"Tested on {len(held_out)} real micrographs left out of training, with only "
-        f"{real['objects']} model-labelled follicles: recall {real['recall']:.2f}, precision "
-        f"{real['precision']:.2f}. It has not been tested on mouse tissue or on a whole real slide."
+        f"Trained the same way without them, it was tested on {len(held_out)} real micrographs "
+        f"with only {real['objects']} model-labelled follicles (recall {real['recall']:.2f}, "
+        f"precision {real['precision']:.2f}) and on {area_mm2} mm² of real skin ({max(false)} "
+        "false follicles). It has not been tested on real mouse ovary or on a whole real slide."
     )
-    return Model(
-        MANIFEST.model_copy(update={"scores": scores, "tested_on": tested_on}), model.network
-    )
+    return {"scores": scores, "tested_on": tested_on}
 
 
-def _simulated(rng: Generator, count: int) -> Iterator[Scene]:
-    for _ in range(count):
+def _simulated(rng: Generator, count: int, progress: Progress) -> Iterator[Scene]:
+    for index in range(count):
+        progress(index / count)
         primordial_um = rng.choice([18, 18, 22, 34, 42]) * rng.uniform(0.9, 1.1)
         mpp, whole = primordial_um / PRIMORDIAL_PX, rng.random() < 0.15
         field = simulate(rng, (512, 512), mpp, primordial_um, whole)
@@ -105,11 +127,13 @@ def _micrographs(data: Path, use: str) -> Iterator[Scene]:
             )
 
 
-def _other_tissue(data: Path) -> Iterator[Scene]:
-    """Skin, at the scales used for mouse, rat and human: nothing in it is a follicle."""
+def _skin(data: Path, use: str) -> Iterator[Scene]:
+    """Half of a slide, at the scales for mouse, rat and human. Nothing in it is a follicle."""
     with Slide(data / "slides" / "CMU-1-Small-Region.svs") as slide:
-        for downsample in (1.5, 2, 3.3):
-            yield Scene(slide.read(slide.bounds, downsample), Points.known([]))
+        half = slide.bounds._replace(height=slide.bounds.height // 2)
+        half = half if use == "train" else half._replace(y=half.height)
+        for downsample in (1.5, 1.75, 3.3):
+            yield Scene(slide.read(half, downsample), Points.known([]))
 
 
 def _in_grey(scene: Scene) -> Scene:
@@ -117,11 +141,11 @@ def _in_grey(scene: Scene) -> Scene:
     return replace(scene, image=np.dstack([grey] * 3))
 
 
-def _score(model: Model, scenes: Iterable[Scene]) -> dict[str, float]:
+def _score(model: Model, scenes: Iterable[Scene], scale: float = 1) -> dict[str, float]:
     """A match lies within the follicle's radius. Detections on unsure follicles are left out."""
     tally = Tally()
     for scene in scenes:
-        found = find_follicles(model, scene.image, PRIMORDIAL_PX).xy
+        found = find_follicles(model, scene.image, PRIMORDIAL_PX / scale).xy
         truth, unsure = scene.points, scene.unsure
         right = match(truth.xy, found, truth.size / 2)[1]
         doubtful = match(unsure.xy, found, unsure.size / 2)[1]

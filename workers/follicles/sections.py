@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from tracker.types import Array
+from workers.analysis import Progress
 from workers.formats.slides import Box, Slide
 
 _THUMBNAIL_MPP = 10
@@ -29,14 +30,35 @@ class Section:
             round(self.slack), within
         )
 
+    def tiles(self, within: Box, side: int) -> list[Box]:
+        """Tiles that cover the section, each trimmed to the tissue in it."""
+        whole = self.box(within)
+        step = max(self.slack, max(whole[2:]) / 2000)
+        mask = np.zeros(
+            [int(length / step) + 1 for length in (whole.height, whole.width)], np.uint8
+        )
+        outline = [((np.array(self.outline) - whole[:2]) / step).astype(np.int32)]
+        cv2.polylines(cv2.fillPoly(mask, outline, 1), outline, True, 1, 5)
+        tiles = []
+        for tile in whole.tiles(side):
+            left, top = int((tile.x - whole.x) / step), int((tile.y - whole.y) / step)
+            seen = mask[top:, left:][: int(tile.height / step) + 2, : int(tile.width / step) + 2]
+            x, y, width, height = cv2.boundingRect(seen)
+            edges = np.array([left + x, top + y, width, height]) * step + (*whole[:2], 0, 0)
+            if min((trimmed := Box(*map(round, edges)).grown(0, tile))[2:]) > 0:
+                tiles.append(trimmed)
+        return tiles
+
     def holds(self, xy: Array, slack: float = 0) -> Array:
         """Whether each point is in the section, or within `slack` of it."""
         outline = np.array(self.outline, np.float32)
         depths = [cv2.pointPolygonTest(outline, point, True) for point in xy.tolist()]
-        return np.array(depths) >= -self.slack - slack
+        return np.array(depths, float) >= -self.slack - slack
 
 
-def find_sections(slide: Slide, mpp: float, smallest_um2: float) -> list[Section]:
+def find_sections(
+    slide: Slide, mpp: float, smallest_um2: float, progress: Progress
+) -> list[Section]:
     """The sections, numbered from 1 in reading order."""
     bounds = slide.bounds
     downsample = max(
@@ -44,7 +66,7 @@ def find_sections(slide: Slide, mpp: float, smallest_um2: float) -> list[Section
         (bounds.width * bounds.height / _THUMBNAIL_PIXELS) ** 0.5,
         1,
     )
-    mask = _tissue(slide.read(bounds, downsample), round(_CRACK_UM / (mpp * downsample)))
+    mask = _tissue(slide.read(bounds, downsample, progress), round(_CRACK_UM / (mpp * downsample)))
     step = np.array([bounds.width, bounds.height]) / mask.shape[::-1]
     pixel_um2 = float(step.prod()) * mpp**2
     smallest = min(smallest_um2 / pixel_um2, mask.size / 5)  # a close-up may show less than that

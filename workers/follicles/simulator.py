@@ -1,8 +1,10 @@
 """Simulated ovary sections with known follicles, for training, tests and examples."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 from numpy.random import Generator
 
@@ -20,7 +22,7 @@ class Simulated:
     follicles: Array
     """Follicles that show their nucleus: the oocyte's x and y, diameter (pixels), stage index."""
     grazed: Array
-    """The same for follicles that show a mere trace of nucleus, which people would dispute."""
+    """The same for follicles that show a mere trace of nucleus, or are mostly out of view."""
 
 
 class _Ovary:
@@ -75,12 +77,15 @@ class _Ovary:
             (tissue.fat, 0.15, 2, 5),
             (tissue.vessel, 5, 0.25, 1.3),
             (tissue.tubule, 1.5, 0.45, 1.4),
-            (tissue.remnant, 1.5, 0.4, 1.3),
+            (tissue.remnant, 2, 0.4, 1.3),
         ):
             for _ in count(mean):
                 radius = unit * smallest * (largest / smallest) ** rng.random()
                 if (xy := self.place(radius)) is not None:
                     paint(xy, radius)
+        for _ in count(6):
+            if (xy := self.place(radius := rng.uniform(3.5, 6.5))) is not None:
+                tissue.halo(xy, radius)
         for _ in count(10 * tissue.shrinkage):
             tissue.tear(rng.uniform(0, tissue.extent))
         for _ in count(5 * follicles):
@@ -121,6 +126,10 @@ class _Ovary:
         spacing = tissue.nucleus_um * rng.uniform(2.1, 3.1)
         tissue.nuclei(tissue.packed(xy + shape * (radius - 7), spacing))
         tissue.ring(xy + shape * (radius - 4), spacing, 0.85)
+        for _ in range(rng.poisson(radius / 60)):  # dying cells and Call-Exner bodies
+            spot, wide = xy + rng.choice(shape) * radius * rng.uniform(0, 0.8), rng.uniform(4, 11)
+            tissue.fill(spot + blob(rng, 0.3, 0.1) * wide, tissue.ink(tissue.matrix, rng.random()))
+            tissue.nuclei(spot[None][: rng.integers(2)])
         aside = rng.uniform(0.5, 1) if stage == ANTRAL else rng.uniform(0, 0.7)
         oocyte = xy + rng.choice(shape) * max(radius - oocyte_um - 16, 0) * aside
         if stage == ANTRAL:
@@ -202,11 +211,23 @@ def simulate(
         tissue.trim(edge)
 
     def in_pixels(rows: list[tuple[float, ...]]) -> Array:
-        table = np.reshape(rows, (-1, 4)) / (mpp, mpp, mpp, 1) - (0.5, 0.5, 0, 0)
-        return np.asarray(table[((table[:, :2] >= 0) & (table[:, :2] < size_px)).all(1)])
+        return np.asarray(np.reshape(rows, (-1, 4)) / (mpp, mpp, mpp, 1) - (0.5, 0.5, 0, 0))
 
-    image = tissue.photograph(width, height)
-    return Simulated(image, in_pixels(ovary.follicles), in_pixels(ovary.grazed))
+    shown = in_pixels(ovary.follicles)
+    inside = ((shown[:, :2] >= 0) & (shown[:, :2] < size_px)).all(1)
+    grazed = np.vstack([in_pixels(ovary.grazed), shown[~inside]])
+    return Simulated(tissue.photograph(width, height), shown[inside], grazed)
+
+
+def on_one_slide(sections: Sequence[Array], rows: int = 1) -> Array:
+    """Sections of equal size, spaced out on evenly lit glass."""
+    glass = (245, 245, 245)
+    lit = (cv2.transform(np.ascontiguousarray(s), np.diag(glass / s[0, 0])) for s in sections)
+    spaced = [
+        cv2.copyMakeBorder(s, 100, 100, 150, 150, cv2.BORDER_CONSTANT, value=glass) for s in lit
+    ]
+    across = len(spaced) // rows
+    return np.vstack([np.hstack(spaced[row * across :][:across]) for row in range(rows)])
 
 
 def write_example(folder: Path) -> tuple[list[Path], dict[str, object]]:
@@ -215,9 +236,5 @@ def write_example(folder: Path) -> tuple[list[Path], dict[str, object]]:
 
     rng, mpp = np.random.default_rng(4), 0.5
     sections = [simulate(rng, (1500, 1300), mpp, 18, True, 0.6).image for _ in range(3)]
-    glass = np.median([section[0, 0] for section in sections], axis=0)
-    evenly_lit = [(image * (glass / image[0, 0])).clip(0, 255) for image in sections]
-    spaced = [np.pad(image, ((100, 100), (150, 150), (0, 0)), "edge") for image in evenly_lit]
-    path = folder / "simulated-ovary.tiff"
-    write_slide(np.hstack(spaced).astype(np.uint8), path, mpp)
+    write_slide(on_one_slide(sections), path := folder / "simulated-ovary.tiff", mpp)
     return [path], {"species": "mouse"}

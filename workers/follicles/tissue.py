@@ -160,6 +160,15 @@ class Tissue:
         self.fill(zona, self.ink(self.matrix, rng.uniform(0, 1.2)))
         self.outline(zona, self.ink(np.array([10, 130, 3, 3])), rng.uniform(2, 5))
 
+    def halo(self, centre: Array, radius: float) -> None:
+        """A cell that has shrunk away from its neighbours, or a dying one: a dark dot in a gap."""
+        rng = self.rng
+        self.fill(
+            centre + blob(rng, 0.3, 0.08) * radius, self.ink(self.matrix, rng.uniform(0, 0.6))
+        )
+        dot = centre + rng.normal(0, radius / 6, 2) + blob(rng, 0.2, 0.1) * self.nucleus_um
+        self.fill(dot, self.ink(self.chromatin, rng.uniform(0.9, 1.4)))
+
     def tear(self, start: Array) -> None:
         heading = self.rng.normal(0, 0.25, 12).cumsum() + self.rng.uniform(0, 2 * np.pi)
         path = start + (direction(heading) * self.rng.uniform(2, 14)).cumsum(0)

@@ -15,6 +15,7 @@ LONGEST_PX = 1600
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
 YELLOW, SKY, ORANGE, GREEN, WHITE = "#f0e442", "#56b4e9", "#e69f00", "#009e73", "#ffffff"
+BLUE = "#0072b2"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Mark:
     radius: float
     text: str
     path: list[list[float]] = field(default_factory=list)
+    tag: str = ""
+    """Text that is always shown."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,13 @@ def draw(backdrop: Backdrop, marks: Sequence[Mark], longest_px: int = LONGEST_PX
         for line in lines:
             stroke(image, line, (0, 0, 0), width + 1)
             stroke(image, line, ImageColor.getrgb(mark.colour), width)
+        if mark.tag:
+            x, y = ((mark.x, mark.y) - origin) * zoom
+            at = int(np.clip(x - 35, 0, max(image.shape[1] - 90, 0))), int(max(y - 5, 14))
+            for ink, weight in (((255, 255, 255), 4), ((0, 0, 0), 1)):
+                cv2.putText(
+                    image, mark.tag, at, cv2.FONT_HERSHEY_SIMPLEX, 0.5, ink, weight, cv2.LINE_AA
+                )
     return Overlay(image, {mark.label: mark.colour for mark in marks})
 
 

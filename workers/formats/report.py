@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from workers.analysis import Analysis
+from workers.analysis import Action, Analysis
 from workers.formats.images import as_jpeg
 from workers.formats.overlays import Overlay
 from workers.formats.summary import Summary
@@ -18,15 +18,23 @@ _TEMPLATES = Environment(
 
 
 def write_report(
-    analysis: Analysis, summary: Summary, pictures: Mapping[str, Overlay], path: Path
+    analysis: Analysis,
+    action: Action,
+    summary: Summary,
+    pictures: Mapping[str, Overlay],
+    folder: Path,
 ) -> None:
     page = _TEMPLATES.get_template("report.html").render(
         analysis=analysis,
+        title=analysis.title_for(action),
         summary=summary,
-        settings=settings_of(analysis.parameters),
-        pictures={name: b64encode(as_jpeg(each.image)).decode() for name, each in pictures.items()},
-        legend={
-            label: colour for each in pictures.values() for label, colour in each.legend.items()
-        },
+        settings=settings_of(analysis.parameters_for(action)),
+        pictures={name: _inline("jpeg", as_jpeg(each.image)) for name, each in pictures.items()},
+        legend={key: colour for each in pictures.values() for key, colour in each.legend.items()},
+        address=lambda name: _inline("png", (folder / name).read_bytes()),
     )
-    path.write_text(page, "utf-8")
+    (folder / "report.html").write_text(page, "utf-8")
+
+
+def _inline(kind: str, content: bytes) -> str:
+    return f"data:image/{kind};base64,{b64encode(content).decode()}"

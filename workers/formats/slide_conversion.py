@@ -1,6 +1,5 @@
 """Give OpenSlide a file that it reads correctly, converting it once if it must."""
 
-from collections.abc import Callable
 from pathlib import Path
 from uuid import uuid4
 
@@ -8,7 +7,9 @@ import openslide
 import pyvips
 
 from tracker.errors import InputError
+from tracker.tiff_metadata import stated_in
 from tracker.types import Array
+from workers.analysis import Progress, unwatched
 from workers.formats import mrxs
 from workers.formats.slides import Slide
 
@@ -20,17 +21,20 @@ _LOADERS = ("tiffload", "pngload", "jpegload")
 pyvips.cache_set_max(0)  # it remembers files by name, and holds them open
 
 
-def open_slide(
-    path: Path, cache: Path, progress: Callable[[float], None] = lambda _: None
-) -> Slide:
+def open_slide(path: Path, cache: Path, progress: Progress = unwatched) -> Slide:
     if mrxs.is_mrxs(path):
         return Slide(mrxs.openable(path, cache))
     converted = cache / "converted.tiff"
+    stated = stated_in(path)
+    if stated.scenes > 1:
+        raise InputError(
+            f"The file holds {stated.scenes} scenes. Export each as a file of its own."
+        )
     if not converted.exists():
-        if _reads_as_it_is(path):
-            return Slide(path)
-        _convert(path, converted, progress)
-    return Slide(converted)
+        if not stated.colour_pages and _reads_as_it_is(path):
+            return Slide(path, stated.mpp)
+        _convert(path, converted, stated.colour_pages, progress)
+    return Slide(converted, stated.mpp)
 
 
 def write_slide(image: Array, path: Path, mpp: float) -> None:
@@ -57,12 +61,20 @@ def _is_tiff(path: Path) -> bool:
         return file.read(3) == b"II*"
 
 
-def _load(path: Path) -> pyvips.Image:
+def _load(path: Path, colour_pages: bool = False) -> pyvips.Image:
+    def load(loader: str, **options: int) -> pyvips.Image:
+        source, read = (
+            pyvips.Source.new_from_file(str(path)),
+            getattr(pyvips.Image, f"{loader}_source"),
+        )
+        return read(source, access="sequential", fail_on="error", unlimited=True, **options)
+
     for loader in _LOADERS:
         try:
-            source = pyvips.Source.new_from_file(str(path))
-            load = getattr(pyvips.Image, f"{loader}_source")
-            return load(source, access="sequential", fail_on="error")
+            if colour_pages:
+                red, *others = (load(loader, page=page) for page in range(3))
+                return red.bandjoin(others).copy(interpretation="srgb")
+            return load(loader)
         except pyvips.Error:
             continue
     raise InputError(
@@ -71,8 +83,8 @@ def _load(path: Path) -> pyvips.Image:
     )
 
 
-def _convert(path: Path, converted: Path, progress: Callable[[float], None]) -> None:
-    image = _load(path)
+def _convert(path: Path, converted: Path, colour_pages: bool, progress: Progress) -> None:
+    image = _load(path, colour_pages)
     if image.width * image.height > MAX_PIXELS:
         raise InputError(
             f"The image has over {MAX_PIXELS // 10**9} gigapixels. Export it in parts."
@@ -89,7 +101,7 @@ def _convert(path: Path, converted: Path, progress: Callable[[float], None]) -> 
             running.set_kill(True)
 
     try:
-        image = _as_rgb(image, path).copy()
+        image = _as_rgb(image, _load(path, colour_pages)).copy()
         image.set_progress(True)
         image.signal_connect("eval", report)
         _save(image, partial, "deflate", level=1)
@@ -106,11 +118,12 @@ def _convert(path: Path, converted: Path, progress: Callable[[float], None]) -> 
         raise stops[0]
 
 
-def _as_rgb(image: pyvips.Image, path: Path) -> pyvips.Image:
+def _as_rgb(image: pyvips.Image, again: pyvips.Image) -> pyvips.Image:
+    """`again` is a second stream of the same image, as each can be read only once."""
     if image.format != "uchar":
         # Cameras put 10 to 14 bits in a 16-bit file, so its nominal range says nothing.
         colours = image.bands - image.hasalpha()
-        brightest = max(_load(path)[:colours].max(), 1e-9)
+        brightest = max(again[:colours].max(), 1e-9)
         gains = [255 / brightest] * colours + [1 / 257] * image.hasalpha()
         image = (image * gains).cast("uchar").copy(interpretation="srgb" if colours > 2 else "b-w")
     if image.get_typeof("orientation") and image.get("orientation") != 1:

@@ -1,5 +1,6 @@
 """Read any part of a slide at any scale, through OpenSlide, in bounded memory."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from math import ceil, floor, isclose
 from pathlib import Path
@@ -12,6 +13,7 @@ from PIL import Image
 
 from tracker.errors import InputError
 from tracker.types import Array
+from workers.analysis import Progress, unwatched
 from workers.formats.images import resize
 
 _CHUNK_PX = 3072
@@ -23,6 +25,10 @@ class Box(NamedTuple):
     y: int
     width: int
     height: int
+
+    @classmethod
+    def around(cls, xy: Array, side: float) -> Self:
+        return cls(round(xy[0] - side / 2), round(xy[1] - side / 2), round(side), round(side))
 
     def tiles(self, side: int) -> Iterator["Box"]:
         """Equal tiles of at most `side` that cover the box exactly, in reading order."""
@@ -46,7 +52,7 @@ class Box(NamedTuple):
 class Slide:
     """An open slide. Boxes are in level-0 pixels, with no bounds offset. Threads may share it."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, stated_mpp: float | None = None) -> None:
         try:
             # Not `open_slide`, which would pass off an MRXS preview as the slide.
             self._slide = openslide.OpenSlide(path)
@@ -63,10 +69,12 @@ class Slide:
         ).grown(0, self.plane)
         """The scanned part of the plane."""
         across, down = (float(properties.get(f"openslide.mpp-{axis}", 0)) for axis in "xy")
+        across, down = stated_mpp or across, stated_mpp or down
         believable = 0.05 <= across <= 5 and isclose(across, down, rel_tol=0.05)
         self.mpp = across if believable else None
         """Micrometres per pixel, unless the file states none or a default such as 72 dpi."""
-        self.coarsest_downsample = self._slide.level_downsamples[-1]
+        self._downsamples = self._slide.level_downsamples
+        self.coarsest_downsample = self._downsamples[-1]
 
     def __enter__(self) -> Self:
         return self
@@ -74,15 +82,16 @@ class Slide:
     def __exit__(self, *_: object) -> None:
         self._slide.close()
 
-    def read(self, box: Box, downsample: float) -> Array:
+    def read(self, box: Box, downsample: float, progress: Progress = unwatched) -> Array:
         """The box as RGB, `downsample` times smaller, from the coarsest level that serves."""
         # Levels are rarely exact: 4.016 must serve a request for 4.
-        level = self._slide.get_best_level_for_downsample(downsample * 1.02)
+        level = max(bisect_right(self._downsamples, downsample * 1.02) - 1, 0)
         width, height = (max(round(length / downsample), 1) for length in box[2:])
         step_x, step_y = box.width / width, box.height / height
-        side = max(floor(_CHUNK_PX * self._slide.level_downsamples[level] / downsample), 1)
+        side = max(floor(_CHUNK_PX * self._downsamples[level] / downsample), 1)
         image = np.empty((height, width, 3), np.uint8)
         for x, y, across, down in Box(0, 0, width, height).tiles(min(side, _CHUNK_PX)):
+            progress(y / height)
             corner = round(box.x + x * step_x), round(box.y + y * step_y)
             chunk = self._read_level(corner, level, across * step_x, down * step_y)
             image[y : y + down, x : x + across] = resize(chunk, across, down)
@@ -91,7 +100,7 @@ class Slide:
     def _read_level(
         self, corner: tuple[int, int], level: int, width: float, height: float
     ) -> Array:
-        scale = self._slide.level_downsamples[level]
+        scale = self._downsamples[level]
         size = max(round(width / scale), 1), max(round(height / scale), 1)
         try:
             region = self._slide.read_region(corner, level, size)
@@ -102,6 +111,25 @@ class Slide:
             ) from error
         pixels = np.asarray(region)
         if pixels[..., 3].min() < 255:  # unscanned pixels would otherwise be black, like tissue
+            self._check_holes(pixels[..., 3] == 0, corner, level)
             glass = Image.new("RGBA", size, self._background)
             pixels = np.asarray(Image.alpha_composite(glass, region))
         return cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB)
+
+    def _check_holes(self, holes: Array, corner: tuple[int, int], level: int) -> None:
+        """A tile that was never stored reads as glass. A coarser level shows if it is tissue."""
+        downsamples = self._downsamples
+        coarser = min(level + 2, len(downsamples) - 1)
+        shrink = downsamples[level] / downsamples[coarser]
+        size = max(round(holes.shape[1] * shrink), 1), max(round(holes.shape[0] * shrink), 1)
+        inner = cv2.erode(resize(holes.astype(np.uint8), *size), np.ones((9, 9)), borderValue=0) > 0
+        if coarser > level and inner.any():
+            seen = np.asarray(self._slide.read_region(corner, coarser, size))
+            darkest = seen[..., :3].min(2)
+            tissue = inner & (seen[..., 3] == 255) & (darkest < 190) & (seen[..., :3].max(2) > 20)
+            if tissue.sum() > 64:
+                y, x = (np.argwhere(tissue)[0] * downsamples[coarser] + corner[::-1]).astype(int)
+                raise InputError(
+                    f"The image data near x={x}, y={y} is missing, though the overview shows "
+                    "tissue there. Copy or scan the slide again."
+                )

@@ -19,16 +19,26 @@ class FileSummary(BaseModel):
     figures: Figures
 
 
+class Detail(BaseModel):
+    title: str
+    columns: list[str]
+    rows: list[list[str | int | float | None]]
+
+
 class Summary(BaseModel):
     kind: str
     version: str
     parameters: dict[str, Any]
     models: list[dict[str, Any]]
     headings: dict[str, Heading] = Field(description="The label and unit of each figure.")
-    total: Figures | None = Field(description="Over all files; null if any was refused.")
+    total: Figures | None = Field(description="Over all files, unless `no_total` says why not.")
+    no_total: str | None
     intervals: dict[str, tuple[float, float]] = Field(description="95% intervals of the total.")
     notes: list[str]
+    details: list[Detail]
+    plots: dict[str, str] = Field(description="The caption of each plot, by its file's name.")
     files: list[FileSummary]
+    outputs: list[str] = Field(description="The files of the results folder.")
 
     def refusals(self) -> list[str]:
         return [f"{each.file}: {each.error}" for each in self.files if each.error]

@@ -1,11 +1,13 @@
 """The one writer of result tables."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from workers.analysis import Analysis, Tables
+from workers.formats.summary import Detail
 
 _DTYPES = {int: "int64", float: "float64", str: "str", bool: "boolean"}
 _DECIMALS = 3
@@ -18,11 +20,16 @@ def join(analysis: Analysis, results: Sequence[Tables]) -> Tables:
         dtypes = {column: _DTYPES[kind] for column, kind in {"file": str, **columns}.items()}
         pieces = [tables[name][list(dtypes)] for tables in results if len(tables[name])]
         rows = pd.concat(pieces, ignore_index=True) if pieces else pd.DataFrame(columns=[*dtypes])
-        rows = rows.astype(dtypes).round(_DECIMALS)
+        rows = rows.astype(dtypes).round({c: 6 if c == "time_s" else _DECIMALS for c in dtypes})
         decimals = rows.select_dtypes("float64").columns
         rows[decimals] += 0.0  # SQLite does not keep the sign of -0.0
         joined[name] = rows
     return joined
+
+
+def as_detail(title: str, rows: pd.DataFrame) -> Detail:
+    table = json.loads(rows.to_json(orient="split", index=False, double_precision=_DECIMALS))
+    return Detail(title=title, columns=table["columns"], rows=table["data"])
 
 
 def write_csv(rows: pd.DataFrame, path: Path) -> None:

@@ -25,10 +25,13 @@ def claim(database: Database, queues: Sequence[str], worker: str, lease_s: float
     """Take the best part: by priority, then from the job with fewest workers, then the oldest."""
     other = aliased(Part)
     busy = select(func.count()).where(other.job_id == Part.job_id, other.state == "running")
+    # A host trains one model at a time, which leaves its other processes for analyses.
+    here = other.worker.startswith(worker.rpartition(":")[0] + ":", autoescape=True)
+    is_training = exists().where(other.state == "running", other.step == "learn", here)
     best = (
         select(Part.id)
         .join(Job)
-        .where(claimable(), Part.queue.in_(queues))
+        .where(claimable(), Part.queue.in_(queues), (Part.step != "learn") | ~is_training)
         .order_by(Job.priority, busy.scalar_subquery(), Part.job_id, Part.id)
         .limit(1)
         .with_for_update(of=Part, skip_locked=True)
@@ -38,7 +41,7 @@ def claim(database: Database, queues: Sequence[str], worker: str, lease_s: float
     condition = (Part.id == best.scalar_subquery()) & (Part.state == "queued")
     with database.write() as session:
         part = session.scalar(update(Part).where(condition).values(taken).returning(Part))
-    if part is not None and part.step == "plan":
+    if part is not None and part.step in ("plan", "learn"):
         # Not in the claim's transaction: a job is always locked before its parts.
         with database.write() as session:
             waiting = (Job.id == part.job_id) & (Job.state == "queued")

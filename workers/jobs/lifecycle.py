@@ -1,43 +1,39 @@
 """Create, cancel and end a job. Each function works inside its caller's transaction."""
 
+import re
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import ColumnElement, delete, func, select, update
 from sqlalchemy.orm import Session
 
 from workers import __version__
-from workers.analysis import FINISHING, PLANNING, RUNNING, Analysis, batches
-from workers.catalogue import ANALYSES
-from workers.parameters import Parameters
-from workers.store.tables import RESULTS, UNFINISHED, File, Job, JobInput, Part, State, utc_now
+from workers.analysis import FINISHING, PLANNING, RUNNING, Piece, batches
+from workers.catalogue import ANALYSES, TRAINING_QUEUE
+from workers.store.tables import RESULTS, UNFINISHED, Job, JobInput, Part, State, utc_now
 
 
-def create(
-    session: Session,
-    analysis: Analysis,
-    parameters: Parameters,
-    files: Mapping[str, File],
-    user_id: int,
-) -> Job:
-    """Queue an analysis of one sample's files, keyed by what the tables will call them."""
-    job = Job(
-        sample_id=next(iter(files.values())).sample_id,
-        user_id=user_id,
-        kind=analysis.kind,
-        parameters=parameters.model_dump(),
-        version=__version__,
-        inputs=[JobInput(name=name, file_id=file.id) for name, file in files.items()],
-    )
+def create(session: Session, job: Job) -> str:
+    """Store a new job with its first parts, and return their queue."""
+    job.version = __version__
     session.add(job)
     session.flush()
+    analysis, names = ANALYSES[job.kind], [used.name for used in job.inputs]
+    if job.action != "analyse":
+        session.add(Part(job_id=job.id, queue=TRAINING_QUEUE, step="learn", pieces=[], weight=1))
+        return TRAINING_QUEUE
     shared = {"job_id": job.id, "queue": analysis.queue}
-    for names in batches(list(files), analysis.batch):
-        weight = PLANNING * len(names) / len(files)
-        session.add(
-            Part(step="plan", pieces=[(name, {}) for name in names], weight=weight, **shared)
-        )
+    for batch in batches(names, analysis.batch):
+        pieces: list[tuple[str, Piece]] = [(name, {}) for name in batch]
+        weight = PLANNING * len(batch) / len(names)
+        session.add(Part(step="plan", pieces=pieces, weight=weight, **shared))
     session.add(Part(step="finish", pieces=[], weight=FINISHING, **shared))
-    return job
+    return analysis.queue
+
+
+def model_maker(name: str) -> ColumnElement[bool]:
+    """Selects the job that made the model with this name."""
+    number = re.fullmatch(r"job-([0-9]{1,9})", name)
+    return (Job.id == int(number[1] if number else 0)) & Job.made_model
 
 
 def add_planned(session: Session, plan: Part, parts: Sequence[Sequence[object]]) -> None:

@@ -69,8 +69,8 @@ class Scheduler:
             freed = session.get_one(Part, part.id)
             if len(part.pieces) > 1:  # which of them did it? Try each alone.
                 lifecycle.split(session, freed)
-            elif part.step == "finish":
-                reason = f"Writing the results stopped a worker {ATTEMPTS} times. Try fewer files."
+            elif not part.pieces:
+                reason = f"The job stopped a worker {ATTEMPTS} times. Try fewer files."
                 lifecycle.abandon(session, job, "failed", reason)
             else:
                 freed.state, freed.progress = "failed", 1

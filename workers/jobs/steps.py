@@ -2,9 +2,9 @@
 
 import shutil
 from collections.abc import Callable
-from functools import partial
+from pathlib import Path
 
-from sqlalchemy import select, update
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from workers import pipeline, results
@@ -15,7 +15,7 @@ from workers.jobs import lifecycle
 from workers.store import rows
 from workers.store.database import Database
 from workers.store.disk import Disk
-from workers.store.tables import Job, JobInput, Part, utc_now
+from workers.store.tables import RESULTS, Job, JobInput, Part, utc_now
 
 Write = Callable[[Session, Job], None]
 
@@ -26,19 +26,25 @@ class Work:
         with database.read() as session:
             job = session.get_one(Job, part.job_id)
             query = select(JobInput).where(JobInput.job_id == job.id).order_by(JobInput.id)
-            if part.step != "finish":
+            if part.pieces:
                 query = query.where(JobInput.name.in_({name for name, _ in part.pieces}))
             self.inputs = session.scalars(query).all()
-        self.analysis = ANALYSES[job.kind]
-        self.parameters = self.analysis.parameters.model_validate(job.parameters)
+            self.analysis, self.action = ANALYSES[job.kind], job.action
+
+            def find_model(name: str) -> Path:
+                maker = session.scalars(select(Job).where(lifecycle.model_maker(name))).one()
+                return disk.finished(maker) / self.analysis.model_file
+
+            self.parameters = self.analysis.parameters_for(job.action).model_validate(
+                job.parameters, context={"find_model": find_model}
+            )
         self.sources = {used.name: disk.input(used) for used in self.inputs}
         # Named by the claim, so that a worker that lost its lease overwrites nothing.
         self.folder = disk.results(job.id) / str(part.token)
 
     def do(self, progress: Progress) -> Write:
-        return {"plan": self._plan, "run": self._run, "finish": self._finish}[self.part.step](
-            progress
-        )
+        steps = {"plan": self._plan, "run": self._run, "finish": self._finish, "learn": self._learn}
+        return steps[self.part.step](progress)
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -78,17 +84,32 @@ class Work:
                 tables=rows.read_rows(session, self.analysis, self.part.job_id),
             )
         sources = list(self.sources.values())
-        summary = results.finish(
+        summary, changed = results.finish(
             self.analysis, self.parameters, sources, outcome, self.folder, progress
         )
-        return partial(_close, summary, self.folder.name)
+        records = rows.as_records(changed, self.part.job_id, self.part.id)
 
+        def write(session: Session, job: Job) -> None:
+            for table in (RESULTS[name] for name in records):
+                session.execute(delete(table).where(table.c.job_id == job.id))
+            rows.add_rows(session, records)
+            self._close(job, summary)
 
-def _close(summary: Summary, folder: str, _: Session, job: Job) -> None:
-    refusals = summary.refusals()
-    job.state, job.finished_at = "failed" if refusals else "done", utc_now()
-    job.summary, job.results_folder = summary.model_dump(mode="json"), folder
-    job.version, job.model_sha256 = summary.version, summary.models[0]["sha256"]
-    if refusals:
-        more = f" {len(refusals) - 1} more were refused." if len(refusals) > 1 else ""
-        job.error = refusals[0] + more
+        return write
+
+    def _learn(self, progress: Progress) -> Write:
+        sources = list(self.sources.values())
+        summary = results.learn(
+            self.analysis, self.action, self.parameters, sources, self.folder, progress
+        )
+        return lambda _, job: self._close(job, summary)
+
+    def _close(self, job: Job, summary: Summary) -> None:
+        refusals = summary.refusals()
+        job.state, job.finished_at = "failed" if refusals else "done", utc_now()
+        job.summary, job.results_folder = summary.model_dump(mode="json"), self.folder.name
+        job.version, job.made_model = summary.version, self.analysis.model_file in summary.outputs
+        job.model_sha256 = summary.models[0]["sha256"] if summary.models else None
+        if refusals:
+            more = f" {len(refusals) - 1} more were refused." if len(refusals) > 1 else ""
+            job.error = refusals[0] + more

@@ -11,6 +11,7 @@ from typing import TypeVar
 from kombu.utils.functional import retry_over_time
 from sqlalchemy.exc import OperationalError
 
+from tracker.errors import InputError
 from workers.jobs import claims, lifecycle
 from workers.jobs.heartbeat import Heartbeat, Interrupted
 from workers.jobs.steps import Work, Write
@@ -52,9 +53,11 @@ class Worker:
         except (Interrupted, OperationalError):
             self._release(part)
         except Exception as error:
-            log.exception("Job %d failed", part.job_id)
-            cause = error.strerror if isinstance(error, OSError) else type(error).__name__
-            message = f"The analysis could not be finished ({cause}). The server's log says more."
+            message = str(error)
+            if not isinstance(error, InputError):
+                log.exception("Job %d failed", part.job_id)
+                cause = error.strerror if isinstance(error, OSError) else type(error).__name__
+                message = f"The job could not be finished ({cause}). The server's log says more."
             self._commit(
                 part, lambda session, job: lifecycle.abandon(session, job, "failed", message)
             )

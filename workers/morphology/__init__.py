@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from workers.analysis import Analysis
 from workers.parameters import Parameters, Scale
@@ -11,6 +11,8 @@ SHIPPED_MODELS = ("normality", "head-shape")
 
 
 class MorphologyParameters(Parameters):
+    shipped_models = SHIPPED_MODELS
+
     mpp: Scale | None = Field(
         None,
         title="Scale (µm per pixel)",
@@ -21,21 +23,12 @@ class MorphologyParameters(Parameters):
         title="Model",
         description="normality: normal, abnormal or non-sperm. "
         "head-shape: normal, tapered, pyriform or amorphous.",
-        json_schema_extra={"enum": [*SHIPPED_MODELS]},
     )
     single: bool = Field(
         False,
         title="One cell per image",
         description="Each image is a crop around one cell, and gives exactly one row.",
     )
-
-    @field_validator("model")
-    @classmethod
-    def _files_only_locally(cls, model: str, info: ValidationInfo) -> str:
-        """A server must never open a path that a client names."""
-        if model not in SHIPPED_MODELS and not (info.context or {}).get("local"):
-            raise ValueError(f"choose {' or '.join(SHIPPED_MODELS)}")
-        return model
 
     @model_validator(mode="after")
     def _shipped_models_are_human(self) -> Self:
@@ -51,6 +44,7 @@ ANALYSIS = Analysis(
     input_noun="photographs",
     queue="morphology",
     suffixes=frozenset({".bmp", ".png", ".jpg", ".jpeg", ".tif", ".tiff"}),
+    table_suffixes=frozenset(),
     parameters=MorphologyParameters,
     tables={
         "cells": {

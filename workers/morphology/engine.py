@@ -8,11 +8,12 @@ import pandas as pd
 
 from tracker.errors import InputError
 from tracker.types import Array
-from workers.analysis import Input, Piece, Progress, Tables
+from workers.analysis import Findings, Finished, Input, Piece, Progress, Tables
 from workers.formats.images import read_image
-from workers.morphology import ANALYSIS, SHIPPED_MODELS, MorphologyParameters
+from workers.morphology import ANALYSIS, MorphologyParameters
 from workers.morphology.align import Head, aligned_crop, outline_head
 from workers.morphology.locate import central_head, find_heads
+from workers.morphology.summary import notes
 from workers.species import SPECIES
 from workers.vision.classifier import CROP_PX, classify
 from workers.vision.model_files import Model, load, shipped
@@ -22,7 +23,7 @@ _FEWEST_PIXELS = 12
 
 def models(parameters: MorphologyParameters) -> list[Model]:
     name = parameters.model
-    classifier = load(shipped(name) if name in SHIPPED_MODELS else Path(name), "morphology")
+    classifier = load(parameters.own_model or shipped(name), "morphology")
     if parameters.species not in (classifier.manifest.species or SPECIES):
         raise InputError(f"The model {name} does not know {parameters.species} sperm. Use another.")
     return [classifier, load(shipped("smear-heads"), "smear-heads")]
@@ -76,3 +77,7 @@ def _set_aside(head: Head, heads: list[Head], image: Array) -> str | None:
             if cv2.intersectConvexConvex(*outlines)[0] > 0:
                 return "overlap"
     return None
+
+
+def conclude(finished: Finished, parameters: MorphologyParameters, folder: Path) -> Findings:
+    return Findings(notes=notes(finished.tables, parameters))

@@ -1,55 +1,136 @@
-"""Track and score the sperm in one video."""
+"""Track and score the sperm in one video, or score tracks that another program made."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from tracker.errors import InputError
-from tracker.hyperactivation import published_gate
+from tracker.gates import published_gate
+from tracker.hyperactivation import Experiment
+from tracker.imports import read_tracks
+from tracker.kinematics import RAPID_UM_S, can_score
+from tracker.paths import lengths, paths
 from tracker.scoring import score_tracks
-from tracker.video import Video
-from workers.analysis import Input, Piece, Progress, Tables
-from workers.motility import MotilityParameters
-from workers.motility.heads import track_heads
+from tracker.video import open_video
+from workers.analysis import Findings, Finished, Input, Piece, Progress, Tables
+from workers.motility import ANALYSIS, MotilityParameters, hyperactivation, summary
+from workers.motility.plots import plot_distributions
 from workers.species import SPECIES
-from workers.vision.model_files import Model, load, shipped
+
+if TYPE_CHECKING:
+    from workers.vision.model_files import Model
 
 _FEWEST_PIXELS = 3
 
 
-def models(_: MotilityParameters) -> list[Model]:
-    return [load(shipped("video-heads"), "video-heads")]
+def is_imported(source: Input) -> bool:
+    return source.path.suffix.lower() in ANALYSIS.table_suffixes
+
+
+def models(parameters: MotilityParameters) -> "list[Model]":
+    """The detector is loaded only for videos, so that imported tracks do not wait for torch."""
+    if parameters.own_model:
+        species = Experiment.load(parameters.own_model).species
+        if species not in ("", parameters.species):
+            raise InputError(f"The model {parameters.model} is for {species} sperm. Use another.")
+    return []
+
+
+def detector() -> "Model":
+    from workers.vision.model_files import load, shipped
+
+    return load(shipped("video-heads"), "video-heads")
 
 
 def plan(source: Input, parameters: MotilityParameters, _: Progress) -> list[Piece]:
-    video = Video(source.path, parameters.fps)
-    if parameters.mpp is None:
-        raise InputError("A video does not state its scale. Give it in µm per pixel (--mpp).")
-    head_px = SPECIES[parameters.species].head_length_um / parameters.mpp
-    if not _FEWEST_PIXELS <= head_px <= min(video.width, video.height) / 2:
+    if is_imported(source):
+        return [{}]
+    video = open_video(source.path, parameters.fps)
+    if not (mpp := parameters.mpp or video.mpp):
+        raise InputError("The video does not state its scale. Give it in µm per pixel (--mpp).")
+    head_px = SPECIES[parameters.species].head_length_um / mpp
+    if not _FEWEST_PIXELS <= head_px <= min(video.width, video.height) / 4:
         raise InputError(
-            f"At {parameters.mpp:g} µm per pixel, a {parameters.species} sperm head would be "
+            f"At {mpp:g} µm per pixel, a {parameters.species} sperm head would be "
             f"{head_px:.1f} pixels long, which cannot be tracked. Check the scale (--mpp)."
         )
-    return [{"mpp": parameters.mpp, "head_px": head_px}]
+    if video.fps < 5:
+        raise InputError(
+            f"At {video.fps:g} frames a second, sperm cannot be followed. If that is not the "
+            "capture rate, give it (--fps)."
+        )
+    return [{"mpp": mpp}]
 
 
 def run(source: Input, piece: Piece, parameters: MotilityParameters, progress: Progress) -> Tables:
-    [model] = models(parameters)
-    video, mpp = Video(source.path, parameters.fps), piece["mpp"]
-    points = track_heads(model, video, SPECIES[parameters.species], mpp, progress)
-    gate = published_gate(parameters.species, video.fps)
-    # A head that the edge cuts is placed too far in, which would slow every cell that leaves.
-    margin = piece["head_px"]
-    whole = points["x"].between(margin, video.width - 1 - margin)
-    whole &= points["y"].between(margin, video.height - 1 - margin)
-    about = {
-        "frames": video.frames,
-        "fps": video.fps,
-        "duration_s": video.times_s[-1],
-        "head_px": piece["head_px"],
-    }
+    if is_imported(source):
+        points, about = _imported(source, parameters)
+    else:
+        points, about = _tracked(source, piece["mpp"], parameters, progress)
+    inside = points[~points["at_edge"]]
+    gate = published_gate(parameters.species, about["fps"])
+    tracks = score_tracks(inside, gate, parameters.smoothing)
+    passing = _passing_points(inside) / about["frames"]
+    about |= {"control": source.name in parameters.control, "passing_cells": passing}
+    found = {"tracks": tracks, "points": points, "videos": pd.DataFrame([about])}
     return {
-        "tracks": score_tracks(points[whole], np.array(video.times_s), mpp, gate),
-        "points": points,
-        "videos": pd.DataFrame([about]),
+        name: found.get(name, pd.DataFrame()).reindex(columns=list(columns))
+        for name, columns in ANALYSIS.tables.items()
     }
+
+
+def _tracked(
+    source: Input, mpp: float, parameters: MotilityParameters, progress: Progress
+) -> tuple[pd.DataFrame, dict[str, float]]:
+    from workers.motility.heads import track_heads
+
+    video, species = open_video(source.path, parameters.fps), SPECIES[parameters.species]
+    points, drift_um_s = track_heads(detector(), video, species, mpp, progress)
+    # A head that the edge cuts is placed too far in, which would slow every cell that leaves.
+    margin = species.head_length_um / mpp
+    inner = np.array([video.width, video.height]) - 2 * margin
+    away = np.abs(points[["x", "y"]].to_numpy(float) + 0.5 - margin - inner / 2)
+    return points.assign(at_edge=(away > inner / 2).any(1)), {
+        "frames": video.frames,
+        "fps": 1 / float(np.median(np.diff(video.times_s))),
+        "um_per_px": mpp,
+        "head_px": margin,
+        "area_um2": inner.prod() * mpp**2,
+        "drift_um_s": np.nan if drift_um_s is None else drift_um_s,
+        "branch_points": 0,
+    }
+
+
+def _imported(
+    source: Input, parameters: MotilityParameters
+) -> tuple[pd.DataFrame, dict[str, float]]:
+    imported = read_tracks(source.path, parameters.mpp, parameters.fps, parameters.z_step)
+    return imported.points.assign(at_edge=False), {
+        "frames": imported.points["frame"].nunique(),
+        "fps": imported.fps,
+        "um_per_px": imported.mpp,
+        "branch_points": imported.branch_points,
+    }
+
+
+def _passing_points(points: pd.DataFrame) -> int:
+    """Points of cells that cross a corner too fast to be scored. They are motile all the same."""
+    brief = (p for p in paths(points).values() if len(p.time_s) > 2 and not can_score(p.time_s))
+    return sum(
+        len(path.time_s)
+        for path in brief
+        if lengths(path.xy_um[-1] - path.xy_um[0]) > max(RAPID_UM_S * path.duration_s, 3)
+    )
+
+
+def conclude(finished: Finished, parameters: MotilityParameters, folder: Path) -> Findings:
+    findings = hyperactivation.assess(finished, parameters, folder)
+    tables = finished.tables | findings.changed
+    findings.notes[:0] = summary.notes(tables, parameters)
+    if plot_distributions(tables, folder / "distributions.png"):
+        findings.plots["distributions.png"] = "Motile cells, weighted by their time in view."
+    if not all(map(is_imported, finished.sources)):
+        findings.models.append(detector())
+    return findings

@@ -1,14 +1,19 @@
 """Find the sperm heads in a video, and track them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
 import pandas as pd
 
-from tracker.linking import link, renumber
+from tracker.drift import remove_drift
+from tracker.linking import link
+from tracker.paths import renumber
+from tracker.stacks import Frame, Stack
+from tracker.stitching import stitch
 from tracker.types import Array
-from tracker.video import Frame, Video
+from tracker.video import Video
+from workers.analysis import Progress, unwatched
 from workers.formats.images import rescale
 from workers.species import Species
 from workers.threads import in_parallel
@@ -16,31 +21,39 @@ from workers.vision.detector import detect
 from workers.vision.model_files import Model
 from workers.vision.points import suppress
 
-_FAINTEST = 0.2
-"""Detections this weak are linked too: a track's mean score decides whether it is a sperm."""
+_FAINTEST = 0.15
+"""Detections this weak are linked too: the whole track decides whether it is a sperm."""
+_SWIMMING_BONUS = 0.2
+_SWIMMING_UM_S = 15
+_WRONG_SHADE = 0.3
+_CORE = np.mgrid[-2:3:2, -2:3:2].reshape(2, -1).T
 
 
 def level(image: Array) -> Array:
     """Put the background at mid-grey and give every camera about the same contrast."""
-    low, middle, high = np.percentile(image[::3, ::3], (0.1, 50, 99.9))
+    sample = image[::3, ::3]
+    share = np.bincount(sample.ravel(), minlength=256).cumsum() / sample.size
+    low, middle, high = np.searchsorted(share, (0.001, 0.5, 0.999))
     gain = 100 / max(high - middle, middle - low, 16)
     table = (np.arange(256) - middle) * gain + 128
     return cv2.LUT(image, table.round().clip(0, 255).astype(np.uint8))
 
 
 def find_heads(model: Model, image: Array, head_px: float) -> Array:
-    """Rows of x, y and score."""
+    """Rows of x, y, score and contrast, which runs from about -1 (dark) to 1 (bright)."""
     seen = rescale(image, model.manifest.object_px / head_px)
-    heads = detect(model, level(seen), threshold=_FAINTEST)
-    heads = heads.scaled(np.divide(image.shape, seen.shape)[::-1])
-    heads = suppress(heads, 0.6 * head_px)
-    return np.column_stack([heads.xy, heads.score])
+    heads = detect(model, seen := level(seen), threshold=_FAINTEST, rough=True)
+    heads = suppress(heads, 0.6 * model.manifest.object_px)
+    around = (heads.xy.round().astype(int)[:, None] + _CORE).clip(0, np.array(seen.shape[::-1]) - 1)
+    contrast = seen[around[..., 1], around[..., 0]].mean(1) / 100 - 1.28
+    xy = heads.scaled(np.divide(image.shape, seen.shape)[::-1]).xy
+    return np.column_stack([xy, heads.score, contrast])
 
 
 def track_heads(
-    model: Model, video: Video, species: Species, mpp: float, progress: Callable[[float], None]
-) -> pd.DataFrame:
-    """Rows of track, frame, x, y and score, for the tracks that are sperm."""
+    model: Model, video: Video | Stack, species: Species, mpp: float, progress: Progress = unwatched
+) -> tuple[pd.DataFrame, float | None]:
+    """The points of the tracks that are sperm, and the speed of the drift taken out of them."""
 
     def frames() -> Iterator[Frame]:
         for frame in video:
@@ -49,6 +62,23 @@ def track_heads(
 
     head_px = species.head_length_um / mpp
     heads = in_parallel(lambda frame: find_heads(model, frame.image, head_px), frames())
-    points = link(heads, video.fps, mpp, species.top_speed_um_s)
-    is_sperm = points.groupby("track")["score"].transform("mean") >= model.manifest.threshold
-    return renumber(points[is_sperm])
+    points = stitch(link(heads, video.times_s, mpp, species.top_speed_um_s))
+    points, drift_um_s = remove_drift(points)  # debris shows drift as well as dead cells do
+    return renumber(points[is_sperm(points, model.manifest.threshold, video.fps)]), drift_um_s
+
+
+def is_sperm(points: pd.DataFrame, threshold: float, fps: float) -> "pd.Series[bool]":
+    """Judge each track as a whole.
+
+    Debris does not swim. One microscope shows all heads bright, or all dark. And something that
+    is glimpsed only briefly must look the more like a head.
+    """
+    moved = points.groupby("track")[["x_um", "y_um", "time_s"]].diff(max(round(fps / 5), 1))
+    speed = (moved["x_um"] ** 2 + moved["y_um"] ** 2) ** 0.5 / moved["time_s"]
+    tracks = points.assign(swims=(speed / _SWIMMING_UM_S).clip(0, 1) ** 2).groupby("track")
+    mean = tracks[["score", "contrast", "swims"]].transform("mean").fillna(0)
+    shade = np.sign((points["score"] ** 4 * points["contrast"]).sum())
+    wrong = (-4 * shade * mean["contrast"]).clip(0, 1)
+    merit = mean["score"] + _SWIMMING_BONUS * mean["swims"] - _WRONG_SHADE * wrong
+    count = tracks["score"].transform("size")
+    return pd.Series(merit * count / (count + 0.03 * fps) >= threshold)

@@ -1,12 +1,10 @@
 """Where things lie in the data folder."""
 
-import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
-from tracker.errors import InputError
 from workers.analysis import Input
-from workers.store.tables import File, JobInput
+from workers.store.tables import File, Job, JobInput
 
 
 @dataclass(frozen=True)
@@ -26,23 +24,10 @@ class Disk:
     def results(self, job_id: int) -> Path:
         return self.root / "results" / str(job_id)
 
+    def finished(self, job: Job) -> Path:
+        return self.results(job.id) / str(job.results_folder)
+
     def input(self, used: JobInput) -> Input:
         if used.file is None:  # only a refused file can be removed, and none is read again
             return Input(used.name, self.root / "removed", self.root / "removed")
-        return Input(used.name, self.path(used.file), self.cache(used.file))
-
-
-def checked_name(name: str) -> str:
-    """A path that stays inside the folder that it is put in."""
-    parts = name.split("/")
-    if (
-        len(name.encode()) > 700
-        or any(part in ("", ".", "..") or len(part.encode()) > 255 for part in parts)
-        or any(unicodedata.category(character) == "Cc" for character in name)
-    ):
-        raise InputError(f"{name[:80]!r} cannot be used as a file's name. Rename the file.")
-    return name
-
-
-def folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+        return Input(used.name, self.path(used.file), self.cache(used.file), used.subject)

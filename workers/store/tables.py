@@ -20,10 +20,11 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
+from workers.analysis import Action
 from workers.catalogue import ANALYSES
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
-Step = Literal["plan", "run", "finish"]
+Step = Literal["plan", "run", "finish", "learn"]
 UNFINISHED: tuple[State, ...] = ("queued", "running")
 
 
@@ -55,6 +56,7 @@ class Base(DeclarativeBase):
         datetime: DateTime,
         State: Text,
         Step: Text,
+        Action: Text,
     }
 
 
@@ -141,9 +143,14 @@ class Job(Base):
     __tablename__ = "jobs"
     __table_args__ = _NEW_IDS
     id: Mapped[Id]
-    sample_id: Mapped[int] = _owner("samples")
+    study_id: Mapped[int] = _owner("studies")
+    sample_id: Mapped[int | None] = mapped_column(
+        ForeignKey("samples.id", ondelete="CASCADE"), index=True
+    )
+    """Training and evaluation belong to the whole study."""
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
     kind: Mapped[str]
+    action: Mapped[Action]
     parameters: Mapped[dict[str, Any]] = mapped_column(JSON)
     priority: Mapped[int] = mapped_column(default=0)
     """Lower goes first."""
@@ -151,11 +158,14 @@ class Job(Base):
     error: Mapped[str | None]
     version: Mapped[str]
     model_sha256: Mapped[str | None]
+    made_model: Mapped[bool] = mapped_column(default=False)
+    """Whether its results hold a model, which other jobs name as `job-ID`."""
     summary: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
     results_folder: Mapped[str | None]
     created_at: Mapped[Created]
     finished_at: Mapped[datetime | None]
-    sample: Mapped[Sample] = relationship()
+    study: Mapped[Study] = relationship()
+    sample: Mapped[Sample | None] = relationship()
     inputs: Mapped[list["JobInput"]] = relationship(order_by="JobInput.id")
 
 
@@ -169,6 +179,8 @@ class JobInput(Base):
     )
     name: Mapped[str]
     """What the `file` column of the results calls it."""
+    subject: Mapped[str] = mapped_column(default="")
+    """Inputs with the same subject are never split between training and testing."""
     sha256: Mapped[str | None]
     error: Mapped[str | None]
     file: Mapped[File | None] = relationship(lazy="joined")

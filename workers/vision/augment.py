@@ -36,3 +36,7 @@ def degrade(image: Array, rng: Generator) -> Array:
         _, data = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(35, 95))])
         image = np.asarray(cv2.imdecode(data, cv2.IMREAD_UNCHANGED))
     return image
+
+
+def restain_and_degrade(image: Array, rng: Generator) -> Array:
+    return degrade(restain(image, rng), rng)

@@ -56,7 +56,7 @@ def train_classifier(model: Model, crops: Array, labels: Array, steps: int, rng:
         wanted = torch.from_numpy(labels[chosen]).to(model.device)
         return functional.cross_entropy(model.network(batch), wanted, label_smoothing=0.05)
 
-    fit(model, next_loss, steps, rate=1.5e-3)
+    fit(model.network, next_loss, steps, rate=1.5e-3)
 
 
 def _vary(crop: Array, rng: Generator) -> Array:

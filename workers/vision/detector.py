@@ -4,18 +4,22 @@ from typing import cast
 
 import cv2
 import numpy as np
-import torch
 from scipy.special import expit
 
 from tracker.types import Array
 from workers.formats.images import rescale
+from workers.vision.inference import infer
 from workers.vision.model_files import Model
-from workers.vision.networks import CLASSES, HEAT, LOG_SIZE, OFFSET, PointNet, as_batch
+from workers.vision.networks import CLASSES, HEAT, LOG_SIZE, OFFSET, PointNet
 from workers.vision.points import Points
 
 
 def detect(
-    model: Model, image: Array, object_px: float | None = None, threshold: float | None = None
+    model: Model,
+    image: Array,
+    object_px: float | None = None,
+    threshold: float | None = None,
+    rough: bool = False,
 ) -> Points:
     """The peaks above the threshold, in the pixels of `image`.
 
@@ -25,9 +29,11 @@ def detect(
     height, width = seen.shape[:2]
     network = cast(PointNet, model.network)
     bottom, right = -height % network.multiple, -width % network.multiple
-    padded = cv2.copyMakeBorder(seen, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=padding(seen))
-    with torch.inference_mode():
-        maps = network(as_batch(np.atleast_3d(padded)[None], model.device))[0].cpu().numpy()
+    if bottom or right:
+        seen = cv2.copyMakeBorder(
+            seen, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=padding(seen)
+        )
+    [maps] = infer(model, np.atleast_3d(seen)[None], rough)
 
     heat = np.ascontiguousarray(maps[HEAT])
     least = model.manifest.threshold if threshold is None else threshold
@@ -35,13 +41,38 @@ def detect(
     rows, columns = np.nonzero(is_peak & (heat >= np.log(least / (1 - least))))
     peaks = maps[:, rows, columns].T.astype(float)
     xy = (np.column_stack([columns, rows]) + peaks[:, OFFSET]) * network.stride
-    found = Points(
-        xy, np.exp(peaks[:, LOG_SIZE]), peaks[:, CLASSES].argmax(1), expit(peaks[:, HEAT])
-    )
+    found = _as_points(xy, peaks)
     inside = ((xy >= -0.5) & (xy < (width - 0.5, height - 0.5))).all(1)
     return found[inside].scaled((image.shape[1] / width, image.shape[0] / height))
 
 
+def look_closely(model: Model, image: Array, xy: Array, side: int) -> Points:
+    """What the network makes of each place in full precision, averaged over four mirror images.
+
+    Each place is put on the centre of an output cell, so the result does not depend on where a
+    tile happened to start. The places themselves are kept.
+    """
+    if not len(xy):
+        return Points.known([])
+    middle, fill = side // 2, padding(image)
+    crops = []
+    for x, y in xy.round():
+        for across, down in ((1, 1), (-1, 1), (1, -1), (-1, -1)):
+            move = np.array([[across, 0, middle - across * x], [0, down, middle - down * y]], float)
+            crops.append(cv2.warpAffine(image, move, (side, side), None, 0, borderValue=fill))
+    cell = middle // cast(PointNet, model.network).stride
+    batches = np.array_split(np.stack(crops), 1 + len(crops) * side**2 // 500_000)
+    cells = np.concatenate([infer(model, batch)[:, :, cell, cell] for batch in batches])
+    return _as_points(xy, cells.reshape(len(xy), 4, -1).mean(1, dtype=float))
+
+
 def padding(image: Array) -> list[float]:
     """The colour put around an image. A mirror would show objects that are not there."""
-    return [float(value) for value in np.median(np.atleast_3d(image)[::8, ::8], axis=(0, 1))]
+    step = max(max(image.shape[:2]) // 64, 1)
+    return [float(value) for value in np.median(np.atleast_3d(image)[::step, ::step], axis=(0, 1))]
+
+
+def _as_points(xy: Array, cells: Array) -> Points:
+    return Points(
+        xy, np.exp(cells[:, LOG_SIZE]), cells[:, CLASSES].argmax(1), expit(cells[:, HEAT])
+    )

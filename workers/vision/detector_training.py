@@ -1,6 +1,6 @@
 """Teach a detector from images with marked points."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import cast
@@ -9,11 +9,13 @@ import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
+from scipy.spatial.distance import cdist
 from torch import Tensor
 from torch.nn import functional
 
 from tracker.types import Array
-from workers.vision.detector import padding
+from workers.analysis import Progress, unwatched
+from workers.vision.detector import detect, padding
 from workers.vision.model_files import Model
 from workers.vision.networks import CLASSES, HEAT, LOG_SIZE, OFFSET, PointNet, as_batch
 from workers.vision.points import Points
@@ -33,6 +35,8 @@ class Scene:
     """Discs in which a detection is neither right nor wrong."""
     exact: bool = True
     """Whether the positions are good to a fraction of a pixel."""
+    hard: Array = field(default_factory=lambda: np.empty((0, 2)))
+    """Places where the model saw something that is not there."""
 
     @cached_property
     def padding(self) -> list[float]:
@@ -49,9 +53,13 @@ class Lesson:
     batch: int
     zoom: float
     """Crops are enlarged or shrunk by up to this factor."""
+    rate: float = 4e-3
+    keep_statistics: bool = False
 
 
-def train_detector(model: Model, lesson: Lesson, steps: int, rng: Generator) -> None:
+def train_detector(
+    model: Model, lesson: Lesson, steps: int, rng: Generator, progress: Progress = unwatched
+) -> None:
     network = cast(PointNet, model.network)
     shares = np.array([share for share, _ in lesson.sources])
 
@@ -65,13 +73,27 @@ def train_detector(model: Model, lesson: Lesson, steps: int, rng: Generator) -> 
         maps = network(as_batch(images, model.device))
         return _loss(maps, torch.from_numpy(targets).to(model.device))
 
-    fit(model, next_loss, steps, rate=4e-3)
+    fit(network, next_loss, steps, lesson.rate, progress, lesson.keep_statistics)
+
+
+def mine(model: Model, scenes: Iterable[Scene]) -> list[Scene]:
+    """The scenes in which the model sees, even faintly, what is not there, with those places."""
+    mined = []
+    for scene in scenes:
+        found = detect(model, scene.image, threshold=0.15, rough=True).xy
+        known = Points.join([scene.points, scene.unsure])
+        wrong = found[(cdist(found, known.xy) > known.size / 2).all(1)]
+        if len(wrong):
+            mined.append(replace(scene, hard=wrong))
+    return mined
 
 
 def random_crop(scene: Scene, lesson: Lesson, rng: Generator) -> Scene:
     """A turned, mirrored and slightly stretched piece of the scene."""
     side, (height, width) = lesson.crop_px, scene.image.shape[:2]
-    if len(scene.points) and rng.random() < 0.4:
+    if len(scene.hard):
+        centre = rng.choice(scene.hard) + rng.uniform(-0.3, 0.3, 2) * side
+    elif len(scene.points) and rng.random() < 0.4:
         centre = rng.choice(scene.points.xy) + rng.uniform(-0.4, 0.4, 2) * side
     else:
         centre = rng.uniform(0.1, 0.9, 2) * (width, height)

@@ -9,3 +9,16 @@ def best_device() -> torch.device:
     Never call this in a process that will fork: CUDA does not survive it.
     """
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Hardware bfloat16 doubles the speed; emulated, it is far slower."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def half_precision(device: torch.device, wanted: bool) -> torch.autocast:
+    if device.type == "cuda":
+        return torch.autocast("cuda", torch.float16, wanted)
+    return torch.autocast("cpu", torch.bfloat16, wanted and has_bfloat16(device))

@@ -1,7 +1,8 @@
 """A model file: float16 weights in safetensors, with a manifest. Nothing in it is executed."""
 
 import hashlib
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
@@ -26,11 +27,15 @@ class Manifest(BaseModel):
     object_px: float
     """The size of a typical object in the pixels that the network sees."""
     threshold: float = 0.0
+    thresholds: dict[str, float] = {}
+    """For the species that need another than `threshold`."""
     counting_rule: Literal["nucleus", "nucleolus"] | None = None
     species: list[str] | None = None
     """The species that the model may be used on; None for any."""
     training_data: list[str]
     """Each source with its credit and licence."""
+    trained_on: list[str] = []
+    """The checksums of a lab's own inputs that it learned from, which must not score it."""
     scores: dict[str, dict[str, float]] = {}
     """Measured figures, by the data that they were measured on."""
     tested_on: str = "This model has not been tested."
@@ -71,6 +76,18 @@ def save(model: Model, path: Path) -> None:
 @lru_cache(maxsize=8)
 def load(path: Path, task: str) -> Model:
     """The model in `path`, ready for inference on the best device."""
+    return for_inference(load_to_train(path, task))
+
+
+def for_inference(model: Model) -> Model:
+    network = deepcopy(model.network).eval().requires_grad_(False)
+    for layer in list(network.modules()):
+        if isinstance(layer, Convolution):
+            layer.fold()
+    return replace(model, network=place(network))
+
+
+def load_to_train(path: Path, task: str) -> Model:
     try:
         with safe_open(path, "pt") as file:
             manifest = Manifest.model_validate_json((file.metadata() or {}).get("manifest", ""))
@@ -79,16 +96,12 @@ def load(path: Path, task: str) -> Model:
     except (OSError, SafetensorError, ValidationError, RuntimeError, TypeError) as error:
         raise InputError(
             f"The model {path.name} is missing or is not a Gametrics model. "
-            "Name a shipped model or a model file."
+            "Name a shipped model or a file written by `gametrics train`."
         ) from error
     if manifest.task != task:
         raise InputError(f"The model {path.name} is for {manifest.task}. Choose a {task} model.")
-    network.eval().requires_grad_(False)
-    for layer in list(network.modules()):
-        if isinstance(layer, Convolution):
-            layer.fold()
     digest = hashlib.sha256(path.read_bytes()).hexdigest()
-    return Model(manifest, place(network), digest)
+    return Model(manifest, place(network.eval()), digest)
 
 
 def place(network: nn.Module) -> nn.Module:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 import torch
@@ -62,6 +63,13 @@ class PointNet(nn.Module):
         # Start from "nothing here" and a size of 20 px, so that the first steps are not wasted.
         self.head.bias = nn.Parameter(torch.tensor([-4.0, 0, 0, 3, *[0] * classes]))
 
+    def add_classes(self, count: int) -> None:
+        weight, bias = self.head.weight.data, cast(Tensor, self.head.bias).data
+        self.head.weight = nn.Parameter(
+            torch.cat([weight, weight.new_zeros(count, *weight.shape[1:])])
+        )
+        self.head.bias = nn.Parameter(torch.cat([bias, bias.new_zeros(count)]))
+
     def forward(self, x: Tensor) -> Tensor:
         stages = []
         for stage in self.down:
@@ -104,5 +112,7 @@ class CropNet(nn.Module):
 
 def as_batch(images: Array, device: torch.device) -> Tensor:
     """Turn (image, row, column, channel) values of 0-255 into a network's channels-last input."""
-    batch = torch.from_numpy(np.require(images, requirements=("C", "W"))).to(device)
+    batch = torch.from_numpy(np.require(images, requirements=("C", "W")))
+    if device.type == "cuda":  # the copy then overlaps other threads' decoding
+        batch = batch.pin_memory().to(device, non_blocking=True)
     return batch.permute(0, 3, 1, 2).to(torch.float32, copy=True).sub_(128).div_(64)

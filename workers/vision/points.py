@@ -5,13 +5,13 @@ Whole coordinates are the centres of pixels.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
 
 from tracker.types import Array
 
@@ -62,11 +62,18 @@ def suppress(points: Points, radius: float | Array) -> Points:
 
 def match(truth_xy: Array, found_xy: Array, radius: float | Array) -> tuple[Array, Array]:
     """Pair as many points as possible, one to one, within each true point's `radius`."""
-    distance = cdist(truth_xy, found_xy)
-    allowed = distance <= np.reshape(radius, (-1, 1))
-    truth, found = linear_sum_assignment(np.where(allowed, distance, 1e9))
-    paired = allowed[truth, found]
-    return truth[paired], found[paired]
+    if not len(truth_xy) or not len(found_xy):
+        return np.empty(0, int), np.empty(0, int)
+    near: Any = KDTree(found_xy).query_ball_point(truth_xy, radius)
+    rows = np.repeat(np.arange(len(near)), [len(each) for each in near])
+    columns = np.concatenate(near).astype(int)
+    cost = 1 + np.linalg.norm(truth_xy[rows] - found_xy[columns], axis=1)
+    # Each true point also has a costly partner of its own, which stands for having none.
+    alone = np.arange(len(near))
+    places = np.r_[rows, alone], np.r_[columns, len(found_xy) + alone]
+    graph = csr_array((np.r_[cost, np.full(len(near), 1e6)], places))
+    truth, found = min_weight_full_bipartite_matching(graph)
+    return truth[found < len(found_xy)], found[found < len(found_xy)]
 
 
 @dataclass

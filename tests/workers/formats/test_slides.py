@@ -1,5 +1,6 @@
 import cv2
 import numpy as np
+import openslide
 import pytest
 import tifffile
 from hypothesis import given
@@ -109,3 +110,79 @@ def test_a_truncated_tiff(tmp_path, tile):
     path.write_bytes(path.read_bytes()[:1_000_000])
     with pytest.raises(InputError, match=r"cut short|cannot be read"):
         whole(path)
+
+
+@pytest.mark.parametrize("layout", ["pyramid", "colour pages", "ImageJ"])
+def test_the_scale_that_ome_and_imagej_state(tmp_path, layout):
+    path, size = tmp_path / "slide.ome.tif", {"PhysicalSizeX": 250, "PhysicalSizeXUnit": "nm"}
+    if layout == "ImageJ":
+        tifffile.imwrite(path, IMAGE, imagej=True, resolution=(4, 4), metadata={"unit": "um"})
+    elif layout == "colour pages":
+        planes, metadata = IMAGE.transpose(2, 0, 1), size | {"axes": "CYX"}
+        tifffile.imwrite(
+            path, planes, photometric="minisblack", tile=(SIDE, SIDE), metadata=metadata
+        )
+    else:
+        with tifffile.TiffWriter(path) as tiff:
+            tiff.write(IMAGE, tile=(SIDE, SIDE), subifds=1, metadata=size)
+            tiff.write(IMAGE[::2, ::2], tile=(SIDE, SIDE), subfiletype=1)
+    assert (whole(path) == IMAGE).all()
+    with open_slide(path, tmp_path / "cache") as slide:
+        assert slide.mpp == pytest.approx(0.25)
+
+
+def test_a_second_scene_is_not_silently_missed(tmp_path):
+    with tifffile.TiffWriter(path := tmp_path / "slide.ome.tif") as tiff:
+        for _ in range(2):
+            tiff.write(np.zeros((2100, 2100), np.uint8), compression="zlib")
+    with pytest.raises(InputError, match="2 scenes"):
+        whole(path)
+
+
+def test_a_tile_that_was_never_stored_is_not_taken_for_glass(tmp_path):
+    tiles = [None if n == 5 else np.full((SIDE, SIDE, 3), 120, np.uint8) for n in range(12)]
+    with tifffile.TiffWriter(path := tmp_path / "slide.tif") as tiff:
+        tiff.write(iter(tiles), shape=IMAGE.shape, dtype=np.uint8, tile=(SIDE, SIDE))
+        tiff.write(np.full((192, 256, 3), 120, np.uint8), tile=(SIDE, SIDE), subfiletype=1)
+    with pytest.raises(InputError, match=r"near x=2\d\d, y=2\d\d is missing"):
+        whole(path)
+
+
+def test_one_bad_tile_spoils_a_handle_but_not_the_slide(mrxs):
+    data = mrxs.with_suffix("") / "Data0000.dat"
+    data.write_bytes(data.read_bytes()[:-3000])
+    with open_slide(mrxs, mrxs.parent) as slide:
+        good = slide.bounds._replace(width=100, height=100)
+        for box in (slide.bounds, good):
+            with pytest.raises(InputError, match="cannot be read"):
+                slide.read(box, 1)
+    with open_slide(mrxs, mrxs.parent) as slide:
+        assert np.abs(slide.read(good, 1) - IMAGE[:100, :100].astype(int)).mean() < 3
+
+
+def test_an_overview_is_read_in_bounded_pieces(tmp_path, monkeypatch):
+    path, sizes = write_tiff(np.zeros((4000, 7000), np.uint8), tmp_path / "flat.tif"), []
+    read = openslide.OpenSlide.read_region
+    monkeypatch.setattr(
+        openslide.OpenSlide, "read_region", lambda *a: sizes.extend(a[3]) or read(*a)
+    )
+    assert whole(path, 20).shape == (200, 350, 3)
+    assert max(sizes) <= 3072
+
+
+def test_real_files_from_other_programs(data, tmp_path):
+    def opened(name):
+        return open_slide(data / "slides" / name, tmp_path / name)
+
+    with opened("CMU-1-Small-Region.svs") as slide:
+        assert (slide.mpp, slide.bounds) == (0.499, (0, 0, 2220, 2967))
+    with opened("boxes.tiff") as slide:  # 72 dpi, and uneven downsamples
+        assert slide.mpp is None
+        exact = cv2.resize(slide.read(slide.bounds, 1), (75, 62), interpolation=cv2.INTER_AREA)
+        assert np.abs(slide.read(slide.bounds, 4) - exact.astype(int)).mean() < 8
+    with opened("kidney-48-5.tif") as slide:  # strips
+        assert (slide.bounds, slide.mpp) == ((0, 0, 1493, 901), None)
+    with opened("panimg-no_dzi.tif") as slide:
+        assert slide.read(slide.bounds, 8).std() > 0
+    with pytest.raises(InputError, match=r"lacks Index\.dat, Data0000\.dat"):
+        opened("mrxs_incomplete/Mirax2-Fluorescence-1.mrxs")

@@ -1,12 +1,16 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
 
 from tracker.errors import InputError
+from workers.follicles.detection import find_follicles
 from workers.follicles.simulator import simulate
 from workers.vision import model_files
 from workers.vision.detector import detect
 from workers.vision.detector_training import Lesson, Scene, train_detector
+from workers.vision.inference import infer
 from workers.vision.model_files import Manifest, Model
 from workers.vision.points import Points, Tally, match, suppress
 from workers.vision.training import untrained
@@ -72,10 +76,27 @@ def test_a_detector_learns_and_survives_saving(tmp_path):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 def test_the_gpu_agrees_with_the_cpu():
-    from copy import deepcopy
-
     on_gpu = model_files.load(model_files.shipped("follicles"), "follicles")
     on_cpu = Model(on_gpu.manifest, deepcopy(on_gpu.network).cpu())
     image = simulate(np.random.default_rng(9), (768, 768), 0.75, 18).image
     assert on_gpu.device.type == "cuda"
-    assert detect(on_gpu, image).xy == pytest.approx(detect(on_cpu, image).xy, abs=0.1)
+    gpu, cpu = (find_follicles(model, image, 24).xy for model in (on_gpu, on_cpu))
+    assert len(gpu) == len(cpu) == len(match(cpu, gpu, 1)[0]) > 0
+
+
+def test_a_batch_that_does_not_fit_is_halved():
+    class Small(torch.nn.Conv2d):
+        def forward(self, batch):
+            if len(batch) > self.room:
+                raise torch.OutOfMemoryError
+            return super().forward(batch)
+
+    model = Model(None, network := Small(3, 1, 1))
+    images = np.random.default_rng(0).integers(0, 255, (7, 4, 4, 3), np.uint8)
+    network.room = 7
+    whole = infer(model, images)
+    network.room = 2
+    assert infer(model, images) == pytest.approx(whole, abs=1e-5)
+    network.room = 0
+    with pytest.raises(InputError, match="out of memory"):
+        infer(model, images)

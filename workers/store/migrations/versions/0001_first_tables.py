@@ -98,15 +98,18 @@ def upgrade() -> None:
     op.create_table(
         "jobs",
         sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("sample_id", sa.Integer(), nullable=False),
+        sa.Column("study_id", sa.Integer(), nullable=False),
+        sa.Column("sample_id", sa.Integer(), nullable=True),
         sa.Column("user_id", sa.Integer(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
         sa.Column("parameters", sa.JSON(), nullable=False),
         sa.Column("priority", sa.Integer(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("version", sa.Text(), nullable=False),
         sa.Column("model_sha256", sa.Text(), nullable=True),
+        sa.Column("made_model", sa.Boolean(), nullable=False),
         sa.Column("summary", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("results_folder", sa.Text(), nullable=True),
         sa.Column("created_at", sa.DateTime(), nullable=False),
@@ -114,11 +117,15 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(
             ["sample_id"], ["samples.id"], name=op.f("fk_jobs_sample_id"), ondelete="CASCADE"
         ),
+        sa.ForeignKeyConstraint(
+            ["study_id"], ["studies.id"], name=op.f("fk_jobs_study_id"), ondelete="CASCADE"
+        ),
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_jobs_user_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_jobs")),
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_jobs_sample_id"), "jobs", ["sample_id"], unique=False)
+    op.create_index(op.f("ix_jobs_study_id"), "jobs", ["study_id"], unique=False)
     op.create_table(
         "cells",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -165,6 +172,7 @@ def upgrade() -> None:
         sa.Column("job_id", sa.Integer(), nullable=False),
         sa.Column("file_id", sa.Integer(), nullable=True),
         sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
         sa.Column("sha256", sa.Text(), nullable=True),
         sa.Column("error", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(
@@ -228,6 +236,8 @@ def upgrade() -> None:
         sa.Column("follicles", sa.Integer(), nullable=True),
         sa.Column("area_um2", sa.Double(), nullable=True),
         sa.Column("um_per_px", sa.Double(), nullable=True),
+        sa.Column("counting_rule", sa.Text(), nullable=True),
+        sa.Column("excluded", sa.Boolean(), nullable=True),
         sa.Column("outline", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(
             ["job_id"], ["jobs.id"], name=op.f("fk_sections_job_id"), ondelete="CASCADE"

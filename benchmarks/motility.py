@@ -1,0 +1,150 @@
+"""Speed, memory and accuracy of tracking, and of the hyperactivation ensemble."""
+
+from functools import partial
+from importlib.util import find_spec
+from itertools import cycle, islice, product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import trackpy
+from sklearn.cluster import KMeans
+
+from benchmarks.measuring import analyse, command, public_data, run_parts, timed
+from tracker.hyperactivation import Experiment, Sampling
+from tracker.kinematics import kinematics
+from tracker.paths import lengths
+from tracker.types import Array
+from tracker.video import open_video
+from tracker.voters import SAMPLED, VOTERS, fit_voters
+from workers.motility import MotilityParameters
+from workers.motility.simulator import Chamber, swimming_paths, write_video
+from workers.motility.summary import summarise
+from workers.species import SPECIES
+from workers.threads import cores, in_parallel
+
+
+def speed(_folder: Path) -> None:
+    """VISEM video 11 to scores, against trackpy.batch and link on the same cores."""
+    path = public_data() / "motility/visem/11.mp4"
+
+    def peer() -> None:
+        frames = [frame.image for frame in open_video(path)]
+        trackpy.link(trackpy.batch(frames, 11, minmass=500, processes=cores()), 15, memory=3)
+
+    trackpy.quiet()
+    trackpy.locate(next(iter(open_video(path))).image, 11)  # numba compiles on the first call
+    peer_s, _ = timed(peer)  # first, as a process must not fork once torch has started threads
+    analyse("motility", public_data() / "motility/svia/S_0002.mp4", species="human", mpp=0.33)
+    own_s, _ = timed(lambda: analyse("motility", path, species="human", mpp=0.5))
+    frames, numba = open_video(path).frames, "with" if find_spec("numba") else "without"
+    print(
+        f"{frames / own_s:.0f} frames a second; "
+        f"trackpy {numba} numba {frames / peer_s:.0f}; ratio {peer_s / own_s:.1f}"
+    )
+
+
+def memory(folder: Path) -> None:
+    """The command on a video, and on one ten times as long."""
+    frames = [
+        frame.image for frame in islice(open_video(public_data() / "motility/visem/11.mp4"), 500)
+    ]
+    for count in (1000, 10_000):
+        write_video(islice(cycle(frames + frames[::-1]), count), folder / "film.mp4", 49)
+        options = "--species=human", "--mpp=0.5", "--out", folder / "out"
+        print(
+            "{} frames: {:.1f} s, {:.0f} MB".format(
+                count, *command("motility", folder / "film.mp4", *options)
+            )
+        )
+
+
+def _errors(folder: Path, species: str, cells: int, fps: int, seed: int) -> Array:
+    """Found and true values of median VCL, VSL and VAP, and of the motile share."""
+    head_um = SPECIES[species].head_length_um
+    mpp, times = head_um / 9, np.arange(2 * fps) / fps
+    chamber = Chamber(np.random.default_rng(seed), (640, 480), mpp, cells, 0.6, head_um)
+    write_video(map(chamber.frame, times), path := folder / f"{seed}.mp4", fps)
+    tables = analyse("motility", path, species=species, mpp=mpp)
+    found = {f.key: f.value for f in summarise(tables, MotilityParameters(species=species))}
+
+    xy = np.array([chamber.positions(time) for time in times])
+    in_view = np.asarray(((xy >= 8.5) & (xy <= (630.5, 470.5))).all(2))
+    rows = []
+    for cell in np.flatnonzero([swimmer.speed > 0 for swimmer in chamber.swimmers]):
+        seen = np.flatnonzero(in_view[:, cell])
+        jumps = (np.diff(seen) > 1) | (lengths(np.diff(xy[seen, cell], axis=0)) > 200)
+        for run in np.split(seen, np.flatnonzero(jumps) + 1):
+            scores = kinematics(times[run], xy[run, cell] * mpp) if len(run) > 0.3 * fps else None
+            rows.append(
+                (len(run), *((scores.vcl, scores.vsl, scores.vap) if scores else [np.nan] * 3))
+            )
+    true = pd.DataFrame(rows).dropna().to_numpy()
+    medians = np.quantile(true[:, 1:], 0.5, axis=0, weights=true[:, 0], method="inverted_cdf")
+    motile = 100 * sum(row[0] for row in rows) / in_view.sum()
+    return np.array(
+        [[found[key] for key in ("vcl", "vsl", "vap", "motile_percent")], [*medians, motile]], float
+    )
+
+
+def accuracy(folder: Path) -> None:
+    """Two-second simulated videos, 60% motile. Mean error (mean size of error) over four each."""
+    cases = [
+        ("human", 15, 60),
+        ("human", 40, 60),
+        ("human", 100, 60),
+        ("human", 40, 30),
+        ("human", 40, 120),
+        ("mouse", 40, 60),
+    ]
+    for number, case in enumerate(cases):
+        seeds = range(500 + 10 * number, 504 + 10 * number)
+        found, true = np.array([*in_parallel(partial(_errors, folder, *case), seeds)]).swapaxes(
+            0, 1
+        )
+        errors = np.column_stack([100 * (found / true - 1)[:, :3], (found - true)[:, 3]])
+        shown = (
+            f"{name} {each.mean():+.1f} ({np.abs(each).mean():.1f})"
+            for name, each in zip(("VCL", "VSL", "VAP", "motile"), errors.T, strict=True)
+        )
+        print("{}, {} cells, {} fps:".format(*case), *shown, flush=True)
+
+
+def hyperactivation(_folder: Path) -> None:
+    """Simulated mixtures among 30% immotile cells, and the fit against a scikit-learn loop."""
+    for percent, seed in product((0, 20, 90), (11, 12, 13)):
+        rng, still = np.random.default_rng(seed + percent), ["immotile"] * 86
+        kinds = ["hyperactivated"] * 2 * percent + ["progressive"] * 2 * (100 - percent)
+        control, treated = (
+            swimming_paths(rng, ["progressive"] * 200 + still),
+            swimming_paths(rng, kinds + still),
+        )
+        tracks, _ = Experiment.of([control], [treated]).classify(treated)
+        print(f"{percent}% of motile cells: called {tracks['hyperactivated'].sum() / 2:.1f}%")
+
+    rng = np.random.default_rng(0)
+    pool = swimming_paths(rng, ["progressive"] * 880 + ["hyperactivated"] * 120)
+    features = Sampling(1 / 60, 1).describe(Experiment.of([pool], []).control)[:, 1:]
+    features, is_control = (
+        (features - features.mean(0)) / features.std(0),
+        np.arange(len(features)) < 500,
+    )
+
+    def loop() -> Array:
+        votes = []
+        for seed in range(VOTERS):
+            drawn = rng.choice(features, round(SAMPLED * len(features)))
+            labels = KMeans(2, n_init=1, random_state=seed).fit(drawn).predict(features)
+            votes.append(labels != (labels[is_control].mean() > 0.5))
+        return np.asarray(np.mean(votes, 0))
+
+    own_s, own = timed(lambda: fit_voters(features, is_control).share(features))
+    peer_s, peer = timed(loop)
+    print(
+        f"{len(features)} tracks: {own_s * 1000:.0f} ms against {peer_s * 1000:.0f} ms, ratio "
+        f"{peer_s / own_s:.0f}; {((own > 0.5) == (peer > 0.5)).mean():.1%} of verdicts agree"
+    )
+
+
+if __name__ == "__main__":
+    run_parts(speed, memory, accuracy, hyperactivation)

@@ -1,0 +1,119 @@
+"""Turn a request into a queued job: check its settings, and choose and name its files."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy.orm import Session
+
+from server import access
+from server.context import lab, reader, user
+from server.samples import Item, contents
+from server.storage import lock_sample
+from tracker.errors import InputError
+from workers.analysis import Action, Analysis, Input
+from workers.inputs import bundled, suited, without_shared_folder
+from workers.jobs import lifecycle
+from workers.parameters import settings_of
+from workers.store.tables import Job, JobInput, Sample
+
+Chosen = Sequence[tuple[int, str | None]]
+"""File ids, each with what the tables should call it."""
+
+
+def start(
+    samples: Sequence[Sample],
+    analysis: Analysis,
+    action: Action,
+    settings: Mapping[str, Any],
+    chosen: Chosen | None = None,
+) -> Job:
+    """Queue a job on the chosen files, or on all that suit. Only training spans samples."""
+
+    def find_model(name: str) -> Path:
+        makers = access.visible(Job).where(lifecycle.model_maker(name), Job.kind == analysis.kind)
+        if not (maker := reader().scalar(makers)):
+            names = [
+                *analysis.parameters_for(action).shipped_models,
+                "job-ID of a job that made one",
+            ]
+            raise ValueError(f"There is no model {name}: choose {' or '.join(names)}")
+        return lab().disk.finished(maker) / analysis.model_file
+
+    if not samples:
+        raise InputError("There is no sample of that species. Add one, with its files.")
+    parameters = analysis.parameters_for(action).model_validate(
+        {"species": samples[0].species, **settings}, context={"find_model": find_model}
+    )
+    if other := next((each for each in samples if each.species != parameters.species), None):
+        raise InputError(f"The sample {other.name} is {other.species}, not {parameters.species}.")
+    job = Job(
+        study_id=samples[0].study_id,
+        sample_id=samples[0].id if action == "analyse" else None,
+        user_id=user().id,
+        kind=analysis.kind,
+        action=action,
+        parameters=parameters.model_dump(),
+    )
+    with lab().database.write() as session:
+        job.inputs = _inputs(session, samples, analysis, job, chosen)
+        queue = lifecycle.create(session, job)
+    lab().wake(queue, 1)
+    return job
+
+
+def _inputs(
+    session: Session, samples: Sequence[Sample], analysis: Analysis, job: Job, chosen: Chosen | None
+) -> list[JobInput]:
+    owners, suitable = {sample.id: sample for sample in samples}, []
+    items: dict[int, Item] = {}
+    for sample_id in sorted(owners):
+        lock_sample(session, sample_id)
+        own = {item.file.name: item for item in contents(session, sample_id)}
+        items |= {item.file.id: item for item in own.values()}
+        suitable += [
+            own[name].file.id for name in suited(analysis, [*own], job.action != "analyse")
+        ]
+    chosen = [(key, None) for key in suitable] if chosen is None else chosen
+    if not chosen:
+        raise InputError(f"There are no {analysis.input_noun} to analyse. Upload or choose some.")
+    files = [_whole(items, key).file for key, _ in chosen]
+    stored = without_shared_folder([file.name for file in files])
+    if len(samples) > 1:
+        stored = [f"{owners[file.sample_id].name}/{file.name}" for file in files]
+    names = [given or name for (_, given), name in zip(chosen, stored, strict=True)]
+    for values in (names, stored):
+        [(name, count)] = Counter(values).most_common(1)
+        if count > 1:
+            raise InputError(f"{name} is named twice, and would be counted twice. Name it once.")
+
+    by_path = {lab().disk.path(file): file for file in files}
+    listed = [Input(name, path, path) for name, path in zip(names, by_path, strict=True)]
+    used = {each.name: by_path[each.path] for each in bundled(analysis, listed)}
+    called = {file.name: name for name, file in used.items()} | {name: name for name in used}
+    for setting in settings_of(analysis.parameters_for(job.action)):
+        if setting.kind == "inputs":
+            wanted = job.parameters[setting.name]
+            if missing := set(wanted) - {*called, *(file.name for file in files)}:
+                raise InputError(
+                    f"The {setting.name} {min(missing)} is not a chosen file. Choose it."
+                )
+            job.parameters[setting.name] = [called[name] for name in wanted if name in called]
+
+    def subject(sample: Sample) -> str:
+        return (sample.subject or f"sample {sample.id}") if len(samples) > 1 else ""
+
+    return [
+        JobInput(name=name, file_id=file.id, subject=subject(owners[file.sample_id]))
+        for name, file in used.items()
+    ]
+
+
+def _whole(items: Mapping[int, Item], key: int) -> Item:
+    if key not in items:
+        raise InputError(f"File {key} is not one of this sample's inputs.")
+    if not items[key].complete:
+        name = items[key].file.name
+        raise InputError(f"{name} is not fully uploaded. Finish the upload, or remove it.")
+    return items[key]

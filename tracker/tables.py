@@ -1,0 +1,174 @@
+"""The one reader of the tables that people bring: CSV in any dialect, and Excel."""
+
+import csv
+import gzip
+import re
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from io import StringIO
+from itertools import islice, zip_longest
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from charset_normalizer import from_bytes
+from python_calamine import CalamineError, CalamineWorkbook
+
+from tracker.errors import InputError
+from tracker.types import Array
+
+MAX_BYTES = 500 * 10**6
+_HEADER_WITHIN = 100
+_WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods")
+_GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
+_MISSING = ("", "nan", "na", "n/a", "#n/a", "none", "null")
+
+
+def simplified(heading: object) -> str:
+    """`Centroid X [μm]` and `centroid_x_um` both give `centroid x um`."""
+    text = str(heading).casefold().replace("μ", "u")
+    return " ".join(re.findall(r"[^\W_]+", text))
+
+
+def find(headings: Iterable[str], *patterns: str) -> str | None:
+    """The heading that the earliest of the patterns matches."""
+    headings = list(headings)
+    return next((h for pattern in patterns for h in headings if re.fullmatch(pattern, h)), None)
+
+
+@dataclass(frozen=True)
+class Table:
+    cells: pd.DataFrame
+    """Text, under simplified headings, indexed by line number. Empty rows are left out."""
+    delimiter: str
+
+    def find(self, *patterns: str) -> str | None:
+        return find(self.cells.columns, *patterns)
+
+    def numbers(self, heading: str, optional: bool = False) -> Array:
+        text = self.cells[heading]
+        try:  # the usual file needs no closer look
+            if self.delimiter != ";" and np.isfinite(plain := text.to_numpy().astype(float)).all():
+                return plain
+        except ValueError:
+            pass
+        clean = text.str.replace("[\\s\u00a0\u202f']", "", regex=True).str.replace("−", "-")
+        decimal = self._decimal_mark(clean, heading)
+        other = "." if decimal == "," else ","
+        grouped = clean.str.fullmatch(_GROUPED.format(other) + rf"(?:[{decimal}]\d*)?")
+        clean = clean.mask(grouped, clean.str.replace(other, "")).str.replace(",", ".")
+        values = pd.to_numeric(clean, errors="coerce").to_numpy(float)
+        wrong = ~np.isfinite(values) & ~(optional & text.str.lower().isin(_MISSING)).to_numpy()
+        if wrong.any():
+            line, value = text.index[wrong][0], text[wrong].iloc[0]
+            raise InputError(
+                f"Line {line} has {value[:30]!r} for {heading}, which is not a number. Correct it."
+            )
+        return values
+
+    @cached_property
+    def _shown_marks(self) -> set[str]:
+        """The marks that some number in the table can only mean as decimal marks."""
+        text = pd.Series(self.cells.head(2000).to_numpy().ravel(), dtype=str)
+        return {mark for mark in ".," if _shows(text, mark)}
+
+    def _decimal_mark(self, text: "pd.Series[str]", heading: str) -> str:
+        shown = {mark for mark in ".," if _shows(text, mark)} or self._shown_marks
+        if len(shown) == 1:
+            return min(shown)
+        # Spreadsheets that separate by semicolons use decimal commas.
+        usual, other = ",." if self.delimiter == ";" else ".,"
+        doubtful = text[text.str.fullmatch(_GROUPED.format(other))]
+        if len(doubtful) and not (other == "." and text.str.contains(".", regex=False).all()):
+            value = doubtful.iloc[0]
+            raise InputError(
+                f"Line {doubtful.index[0]} has {value} for {heading}, which could mean "
+                f"{value.replace(other, '')} or {value.replace(other, '.')}. Save the numbers "
+                "without thousands separators, or with another count of decimals."
+            )
+        return other if len(doubtful) else usual
+
+
+def _shows(text: "pd.Series[str]", mark: str) -> bool:
+    decimal = text.str.fullmatch(rf"[+-]?[\d.,]*[{mark}]\d+(?:[eE][+-]?\d+)?")
+    return bool((decimal & ~text.str.fullmatch(_GROUPED.format(mark))).any())
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError("The compressed file is damaged or cut short. Copy it again.") from error
+    if len(content) > MAX_BYTES:
+        raise InputError(f"The file holds over {MAX_BYTES // 10**6} MB. Split it.")
+    return content
+
+
+def read_text(path: Path) -> str:
+    encodings = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+    return str(from_bytes(read_bytes(path), cp_isolation=encodings, threshold=1).best() or "")
+
+
+def read_table(path: Path, is_header: Callable[[Sequence[str]], object], wanted: str) -> Table:
+    """The rows below the first one whose simplified headings satisfy `is_header`."""
+    found = []
+    for delimiter, rows in _readings(path):
+        try:
+            for line, row in enumerate(islice(rows, _HEADER_WITHIN), 1):
+                if is_header(headings := [simplified(cell) for cell in row]):
+                    found.append(_table(headings, rows, line, delimiter))
+                    break
+        except csv.Error as error:
+            raise InputError(f"The table is damaged ({error}). Save it again.") from error
+        if found and delimiter:
+            break
+    if not found:
+        raise InputError(f"No row of headings with {wanted} was found. Add one above the values.")
+    if len(found) > 1:
+        raise InputError("Several sheets hold such a table. Save each as a file of its own.")
+    return found[0]
+
+
+def _readings(path: Path) -> Iterable[tuple[str, Iterable[Sequence[str]]]]:
+    """The rows of each sheet, or of the text under each delimiter."""
+    if path.suffix.lower() not in _WORKBOOKS:
+        text = read_text(path)
+        for delimiter in ",;\t|":
+            lines = StringIO(text, newline=None)
+            yield delimiter, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        return
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            for name in book.sheet_names:
+                rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
+                yield "", ([_as_text(cell) for cell in row] for row in rows)
+    except CalamineError as error:
+        raise InputError("The workbook cannot be read. Save it again, as .xlsx or .csv.") from error
+
+
+def _as_text(cell: object) -> str:
+    """A number gets a form that cannot be taken for one with a thousands separator."""
+    if not isinstance(cell, float):
+        return str(cell)
+    return str(cell).removesuffix(".0") + "0" * bool(re.fullmatch(_GROUPED.format("."), str(cell)))
+
+
+def _table(headings: list[str], rows: Iterable[Sequence[str]], line: int, delimiter: str) -> Table:
+    columns = zip_longest(*rows, fillvalue="")
+    cells = pd.DataFrame(
+        {n: [*map(str.strip, texts)] for n, texts in enumerate(columns)}, dtype=object
+    )
+    cells.index += line + 1
+    cells = cells[(cells != "").any(axis=1)]
+    if (extra := (cells.iloc[:, len(headings) :] != "").any(axis=1)).any():
+        raise InputError(
+            f"Line {extra.idxmax()} has more values than there are headings. If it has decimal "
+            "commas, save the table with semicolons between the values."
+        )
+    cells = cells.reindex(columns=range(len(headings)), fill_value="").set_axis(headings, axis=1)
+    return Table(cells.loc[:, ~cells.columns.duplicated()], delimiter)

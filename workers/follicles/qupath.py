@@ -1,0 +1,56 @@
+"""Results as GeoJSON for QuPath.
+
+QuPath crops a slide to its scanned area, and its whole numbers are the corners of pixels.
+"""
+
+import json
+import re
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+from PIL import ImageColor
+
+from tracker.types import Array
+from workers.analysis import Tables
+from workers.follicles.picture import colour_of
+from workers.formats.slides import Box
+
+
+def from_qupath(xy: Array, bounds: Box) -> Array:
+    return np.asarray(xy + (bounds.x - 0.5, bounds.y - 0.5))
+
+
+def file_name(slide: str, number: int | None) -> str:
+    if number is None:
+        return "follicles.geojson"
+    stem = re.sub(r"[^\w-]+", "_", PurePosixPath(slide).stem)[:60]
+    return f"follicles-{number}-{stem}.geojson"
+
+
+def write_geojson(tables: Tables, bounds: Box, path: Path) -> None:
+    """Annotations, so that a person can correct them there and bring them back as labels."""
+    origin = from_qupath(np.zeros(2), bounds)
+
+    def feature(kind: str, xy: Any, name: str, **properties: Any) -> dict[str, Any]:
+        classification = {"name": name, "color": ImageColor.getrgb(colour_of(name))}
+        return {
+            "type": "Feature",
+            "geometry": {"type": kind, "coordinates": (np.array(xy) - origin).round(1).tolist()},
+            "properties": {
+                "objectType": "annotation",
+                "classification": classification,
+                **properties,
+            },
+        }
+
+    features = []
+    for row in tables["sections"].to_dict("records"):
+        outline = json.loads(row["outline"])
+        ring = feature("Polygon", [[*outline, outline[0]]], "section")
+        ring["properties"] |= {"name": f"Section {row['section']}", "isLocked": True}
+        features.append(ring)
+    for row in tables["follicles"].to_dict("records"):
+        measured = {"Diameter µm": row["diameter_um"], "Score": row["score"]}
+        features.append(feature("Point", (row["x"], row["y"]), row["stage"], measurements=measured))
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))

@@ -1,0 +1,61 @@
+"""Unpack a zip that a user brings. No entry may lead outside its folder or fill the disk."""
+
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from zipfile import BadZipFile, ZipFile
+
+from tracker.errors import InputError
+from workers.formats.names import checked_name, folded, is_clutter
+
+MAX_FILES = 100_000
+MAX_EXPANSION = 200
+_SMALL_BYTES = 10**9
+"""Below this size, any expansion is allowed: blank images compress very well."""
+
+
+def is_zip(name: str) -> bool:
+    return name.lower().endswith(".zip")
+
+
+def unpack(path: Path, folder: Path) -> list[str]:
+    """Write the files under `folder`, as plain files, and return their paths there."""
+    with _opened(path) as archive:
+        named = [(entry.filename.replace("\\", "/"), entry) for entry in archive.infolist()]
+        files = {
+            checked_name(name.removeprefix("./")): entry
+            for name, entry in named
+            if not name.endswith("/")
+        }
+        files = {name: entry for name, entry in files.items() if not is_clutter(name)}
+        size = sum(entry.file_size for entry in files.values())
+        folder.mkdir(parents=True, exist_ok=True)
+        if len(files) > MAX_FILES or size > max(_SMALL_BYTES, MAX_EXPANSION * path.stat().st_size):
+            raise InputError(
+                f"The zip holds over {MAX_FILES:,} files, or grows over {MAX_EXPANSION} times. "
+                "Bring the files themselves."
+            )
+        if size > shutil.disk_usage(folder).free:
+            raise InputError("The zip does not fit on the disk once unpacked. Free some space.")
+        if len(set(map(folded, files))) < len(files):
+            raise InputError("Two names in the zip differ only in letter case. Rename one.")
+        for name, entry in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with archive.open(entry) as packed, (folder / name).open("wb") as unpacked:
+                shutil.copyfileobj(packed, unpacked, 2**20)
+    return list(files)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[ZipFile]:
+    try:
+        with ZipFile(path) as archive:
+            yield archive
+    except (BadZipFile, zlib.error, EOFError, FileExistsError, NotADirectoryError) as error:
+        raise InputError("The zip is damaged or cut short. Copy it again.") from error
+    except (RuntimeError, NotImplementedError) as error:
+        raise InputError(
+            "The zip has a password or an unusual compression. Bring the files themselves."
+        ) from error

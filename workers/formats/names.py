@@ -1,0 +1,34 @@
+"""The names that people give their files."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from tracker.errors import InputError
+
+
+def checked_name(name: str) -> str:
+    """A path that stays inside the folder that it is put in."""
+    parts = name.split("/")
+    if (
+        len(name.encode()) > 700
+        or any(part in ("", ".", "..") or len(part.encode()) > 255 for part in parts)
+        or any(unicodedata.category(character) == "Cc" for character in name)
+    ):
+        raise InputError(f"{name[:80]!r} cannot be used as a file's name. Rename the file.")
+    return name
+
+
+def folded(name: str) -> str:
+    """The name as a file system that ignores case and accent encoding sees it."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def is_clutter(name: str) -> bool:
+    """Whether an operating system or a spreadsheet left the file behind."""
+    return any(part.startswith((".", "__MACOSX", "~$")) for part in name.split("/"))
+
+
+def in_natural_order(names: Iterable[str]) -> list[str]:
+    """Sorted so that slide 2 comes before slide 10."""
+    return sorted(names, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name), name))

@@ -1,0 +1,29 @@
+"""Run a network on a batch of images."""
+
+import numpy as np
+import torch
+
+from tracker.errors import InputError
+from tracker.types import Array
+from workers.vision.device import half_precision
+from workers.vision.model_files import Model
+from workers.vision.networks import as_batch
+
+
+def infer(model: Model, images: Array, rough: bool = False) -> Array:
+    """The network's output. If `rough`, it uses 16 bits on hardware where that is faster.
+
+    A batch that does not fit the GPU is halved.
+    """
+    try:
+        with torch.inference_mode(), half_precision(model.device, rough):
+            return np.asarray(model.network(as_batch(images, model.device)).float().cpu())
+    except torch.OutOfMemoryError as error:
+        if len(images) == 1:
+            raise InputError(
+                "The GPU is out of memory. Stop other programs that use it, or hide it by setting "
+                "CUDA_VISIBLE_DEVICES to nothing."
+            ) from error
+    # Outside the handler, whose traceback holds on to the memory.
+    torch.cuda.empty_cache()
+    return np.concatenate([infer(model, half, rough) for half in np.array_split(images, 2)])
