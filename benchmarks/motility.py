@@ -6,13 +6,12 @@ from itertools import cycle, islice, product
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import trackpy
 from sklearn.cluster import KMeans
 
 from benchmarks.measuring import analyse, command, public_data, run_parts, timed
 from tracker.hyperactivation import Experiment, Sampling
-from tracker.kinematics import kinematics
+from tracker.kinematics import can_score, kinematics
 from tracker.paths import lengths
 from tracker.types import Array
 from tracker.video import open_video
@@ -59,55 +58,47 @@ def memory(folder: Path) -> None:
         )
 
 
-def _errors(folder: Path, species: str, cells: int, fps: int, seed: int) -> Array:
-    """Found and true values of median VCL, VSL and VAP, and of the motile share."""
+def _film(folder: Path, species: str, cells: int, fps: int, seed: int) -> tuple[Path, Array]:
+    """A video, and for each true pass through it: points, whether it is motile, VCL, VSL, VAP."""
     head_um = SPECIES[species].head_length_um
     mpp, times = head_um / 9, np.arange(2 * fps) / fps
     chamber = Chamber(np.random.default_rng(seed), (640, 480), mpp, cells, 0.6, head_um)
     write_video(map(chamber.frame, times), path := folder / f"{seed}.mp4", fps)
-    tables = analyse("motility", path, species=species, mpp=mpp)
-    found = {f.key: f.value for f in summarise(tables, MotilityParameters(species=species))}
-
-    xy = np.array([chamber.positions(time) for time in times])
-    in_view = np.asarray(((xy >= 8.5) & (xy <= (630.5, 470.5))).all(2))
     rows = []
-    for cell in np.flatnonzero([swimmer.speed > 0 for swimmer in chamber.swimmers]):
-        seen = np.flatnonzero(in_view[:, cell])
-        jumps = (np.diff(seen) > 1) | (lengths(np.diff(xy[seen, cell], axis=0)) > 200)
+    every = np.array([chamber.positions(time) for time in times]).swapaxes(0, 1)
+    for swimmer, xy in zip(chamber.swimmers, every, strict=True):
+        seen = np.flatnonzero(((xy >= 8.5) & (xy <= (630.5, 470.5))).all(1))
+        jumps = (np.diff(seen) > 1) | (lengths(np.diff(xy[seen], axis=0)) > 200)
         for run in np.split(seen, np.flatnonzero(jumps) + 1):
-            scores = kinematics(times[run], xy[run, cell] * mpp) if len(run) > 0.3 * fps else None
-            rows.append(
-                (len(run), *((scores.vcl, scores.vsl, scores.vap) if scores else [np.nan] * 3))
-            )
-    true = pd.DataFrame(rows).dropna().to_numpy()
-    medians = np.quantile(true[:, 1:], 0.5, axis=0, weights=true[:, 0], method="inverted_cdf")
-    motile = 100 * sum(row[0] for row in rows) / in_view.sum()
-    return np.array(
-        [[found[key] for key in ("vcl", "vsl", "vap", "motile_percent")], [*medians, motile]], float
-    )
+            speeds = [np.nan] * 3
+            if swimmer.speed and can_score(times[run]):
+                scores = kinematics(times[run], xy[run] * mpp)
+                speeds = [scores.vcl, scores.vsl, scores.vap]
+            rows.append([len(run), swimmer.speed > 0, *speeds])
+    return path, np.array(rows)
 
 
 def accuracy(folder: Path) -> None:
-    """Two-second simulated videos, 60% motile. Mean error (mean size of error) over four each."""
-    cases = [
-        ("human", 15, 60),
-        ("human", 40, 60),
-        ("human", 100, 60),
-        ("human", 40, 30),
-        ("human", 40, 120),
-        ("mouse", 40, 60),
-    ]
-    for number, case in enumerate(cases):
-        seeds = range(500 + 10 * number, 504 + 10 * number)
-        found, true = np.array([*in_parallel(partial(_errors, folder, *case), seeds)]).swapaxes(
-            0, 1
+    """Samples of about 240 cells in two-second videos: error of medians (%) and motile share."""
+    human = [("human", *pair) for pair in ((20, 60), (40, 60), (120, 60), (40, 30), (40, 120))]
+    for number, (species, cells, fps) in enumerate([*human, ("mouse", 40, 60)]):
+        seeds = range(600 + 20 * number, 600 + 20 * number + 240 // cells)
+        paths, passes = zip(
+            *in_parallel(partial(_film, folder, species, cells, fps), seeds), strict=True
         )
-        errors = np.column_stack([100 * (found / true - 1)[:, :3], (found - true)[:, 3]])
-        shown = (
-            f"{name} {each.mean():+.1f} ({np.abs(each).mean():.1f})"
-            for name, each in zip(("VCL", "VSL", "VAP", "motile"), errors.T, strict=True)
+        tables = analyse(
+            "motility", *paths, species=species, mpp=SPECIES[species].head_length_um / 9
         )
-        print("{}, {} cells, {} fps:".format(*case), *shown, flush=True)
+        found = {
+            f.key: f.value or 0 for f in summarise(tables, MotilityParameters(species=species))
+        }
+        true = np.vstack(passes)
+        scored = true[np.isfinite(true).all(1)]
+        medians = np.quantile(scored[:, 2:], 0.5, 0, weights=scored[:, 0], method="inverted_cdf")
+        errors = 100 * (np.array([found[key] for key in ("vcl", "vsl", "vap")]) / medians - 1)
+        motile = found["motile_percent"] - 100 * np.average(true[:, 1], weights=true[:, 0])
+        shown = "VCL {:+.1f}, VSL {:+.1f}, VAP {:+.1f}, motile {:+.1f}".format(*errors, motile)
+        print(f"{species}, {cells} cells, {fps} fps: {shown}", flush=True)
 
 
 def hyperactivation(_folder: Path) -> None:

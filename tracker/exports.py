@@ -55,16 +55,13 @@ def _is_header(headings: Sequence[str]) -> bool:
 def _from_table(table: Table) -> Export:
     axes = {axis: table.find(_AXIS.format(axis)) for axis in "xyz"}
     track, frame, time = str(table.find(*_TRACK)), table.find(_FRAME), table.find(_TIME)
-    x, cells = str(axes["x"]), table.cells
-    length_unit, time_unit = _unit(_AXIS.format("x"), x), _unit(_TIME, time)
+    x = str(axes["x"])
+    table, units = table.below_headings(x, str(axes["y"]))  # TrackMate 7 has three such rows
+    cells = table.cells
+    in_column = simplified(cells["unit"].iloc[0]) if "unit" in cells and len(cells) else ""
+    length_unit = _unit(_AXIS.format("x"), x) or units.get(x) or in_column
+    time_unit = _unit(_TIME, time) or units.get(str(time), "")
     is_trackmate, is_imaris = x == "position x" and time == "position t", "collection" in cells
-    # TrackMate 7 repeats its headings twice, and then gives units in brackets.
-    heading_rows = int((~cells[x].head(3).str.contains(r"\d")).cummin().sum()) * is_trackmate
-    if heading_rows:
-        length_unit, time_unit = (simplified(cells[c].iloc[heading_rows - 1]) for c in (x, time))
-    elif "unit" in cells and len(cells):
-        length_unit = simplified(cells["unit"].iloc[0])
-    cells = cells.iloc[heading_rows:]
     table = replace(table, cells=cells[~cells[track].str.lower().isin(["", "none", "nan"])])
 
     points = pd.DataFrame({"track": table.cells[track].str.replace(r"\.0$", "", regex=True)})

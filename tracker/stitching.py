@@ -10,7 +10,7 @@ from tracker.types import Array
 SWIMMING_GAP_S, RESTING_GAP_S = 1.0, 5.0
 _END_S = 0.4
 """How much of a track's end tells where it is going."""
-_SLACK_UM = 3.0
+_SLACK_UM = 5.0
 
 
 def stitch(points: pd.DataFrame) -> pd.DataFrame:

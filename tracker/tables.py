@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ _MISSING = ("", "nan", "na", "n/a", "#n/a", "none", "null")
 
 def simplified(heading: object) -> str:
     """`Centroid X [μm]` and `centroid_x_um` both give `centroid x um`."""
-    text = str(heading).casefold().replace("μ", "u")
+    text = unicodedata.normalize("NFKC", str(heading)).casefold().replace("μ", "u")
     return " ".join(re.findall(r"[^\W_]+", text))
 
 
@@ -46,6 +47,14 @@ class Table:
 
     def find(self, *patterns: str) -> str | None:
         return find(self.cells.columns, *patterns)
+
+    def below_headings(self, *numeric: str) -> "tuple[Table, dict[str, str]]":
+        """Without further rows of headings, and the units that the last of those gives."""
+        words = self.cells[list(numeric)].head(3).map(str.lower)
+        is_word = ~words.isin(_MISSING) & words.map(lambda text: not re.search(r"\d", text))
+        count = int(is_word.all(axis=1).cummin().sum())
+        units = self.cells.iloc[count - 1].map(simplified).to_dict() if count else {}
+        return Table(self.cells.iloc[count:], self.delimiter), {str(k): v for k, v in units.items()}
 
     def numbers(self, heading: str, optional: bool = False) -> Array:
         text = self.cells[heading]

@@ -50,7 +50,9 @@ class Parameters(BaseModel):
     names, so there is no default.
     """
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True
+    )
     shipped_models: ClassVar[tuple[str, ...]] = ()
     _own_model: Path | None = None
 

@@ -18,6 +18,7 @@ def speed(folder, header, row, **options):
             lambda n: f"07;{n / 25};{2 * n};1".replace(".", ","),
             {},
         ),
+        ("track,t,x,y\n,ms,µm,µm", lambda n: f"07,{40 * n},{2 * n},1", {}),
         ("particle,t [ms],x_mm,y_mm", lambda n: f"07,{40 * n},{n / 500},1", {"mpp": 9}),
         ("track,time,x,y", lambda n: f"07,{n / 25},{4 * n},1", {"mpp": 0.5}),
         ("track,time,x,y", lambda n: f"07,{n / 50},{4 * n},1", {"mpp": 0.5, "fps": 25}),

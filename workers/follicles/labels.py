@@ -79,6 +79,7 @@ def _is_header(headings: Sequence[str]) -> bool:
 
 def _from_table(table: Table) -> Iterator[Label]:
     x, y = str(table.find(_X)), str(table.find(_Y))
+    table, units = table.below_headings(x, y)
     if table.find("roi"):  # QuPath also lists shapes that are empty, and so have no centre
         table = replace(table, cells=table.cells[np.isfinite(table.numbers(x, optional=True))])
     xy = np.column_stack([table.numbers(x), table.numbers(y)])
@@ -100,7 +101,7 @@ def _from_table(table: Table) -> Iterator[Label]:
             table.find("file(?: ?name)?", "slide", "image"),
         )
     )
-    in_um = bool(re.search(r"\b(um|microns?)$", x))
+    in_um = bool(re.search(r"\b(um|microns?)$", f"{x} {units.get(x, '')}".strip()))
     for point, name, slide in zip(xy, np.where(several, "unsure", names), slides, strict=True):
         yield Label(simplified(name), point[None], slide, in_um, is_qupath)
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from tracker.types import Array
-from workers.analysis import Progress, unwatched, within
+from workers.analysis import Progress, nth, unwatched
 from workers.follicles import STAGES
 from workers.follicles.detection import find_follicles
 from workers.follicles.simulator import simulate
@@ -53,28 +53,33 @@ MANIFEST = Manifest(
 
 
 def follicles(data: Path, effort: float, progress: Progress) -> Model:
-    """Learn, then mine twice. The last round is run without the test images, and then with them."""
+    """Learn, then mine three times. The last round is run without the test images, and then with them."""
     rng = np.random.default_rng(0)
-    simulated = list(_simulated(rng, round(2400 * effort) + 1, within(progress, 0, 0.2)))
+    simulated = list(_simulated(rng, round(3600 * effort) + 1, nth(progress, 0, 6)))
     cat, *barren = _micrographs(data, "train")
     barren += _skin(data, "train")
 
     def teach(
-        model: Model, real: list[Scene], barren: list[Scene], steps: int, rate: float, at: float
+        model: Model,
+        real: list[Scene],
+        barren: list[Scene],
+        steps: int,
+        rate: float,
+        step: Progress,
     ) -> None:
         sources = [(0.78, simulated), (0.11, real), (0.11, barren)]
         if rate < 4e-3:
-            sources += [(0.3, mine(model, simulated)), (0.05, mine(model, real + barren))]
+            sources += [(0.45, mine(model, simulated)), (0.05, mine(model, real + barren))]
         lesson = Lesson([each for each in sources if each[1]], vary, 192, 12, zoom=1.55, rate=rate)
-        train_detector(model, lesson, round(steps * effort), rng, within(progress, at, at + 0.2))
+        train_detector(model, lesson, round(steps * effort), rng, step)
 
     model = untrained(MANIFEST, seed=0)
-    teach(model, [cat], barren, 14_000, 4e-3, 0.2)
-    teach(model, [cat], barren, 10_000, 2e-3, 0.4)
+    for number, (steps, rate) in enumerate([(9000, 4e-3), (8000, 3e-3), (8000, 1.5e-3)], 1):
+        teach(model, [cat], barren, steps, rate, nth(progress, number, 6))
     tested, held_out = deepcopy(model), list(_micrographs(data, "score"))
-    teach(tested, [cat], barren, 2500, 4e-4, 0.6)
+    teach(tested, [cat], barren, 2000, 4e-4, nth(progress, 4, 6))
     weighted = [cat] * 6 + held_out + held_out[:2]  # the larger images are drawn more often
-    teach(model, weighted, [*barren, *_skin(data, "score")], 2500, 4e-4, 0.8)
+    teach(model, weighted, [*barren, *_skin(data, "score")], 2000, 4e-4, nth(progress, 5, 6))
     return Model(MANIFEST.model_copy(update=_assess(tested, data, effort)), model.network)
 
 
@@ -105,9 +110,10 @@ def _assess(model: Model, data: Path, effort: float) -> dict[str, object]:
 def _simulated(rng: Generator, count: int, progress: Progress) -> Iterator[Scene]:
     for index in range(count):
         progress(index / count)
-        primordial_um = rng.choice([18, 18, 22, 34, 42]) * rng.uniform(0.9, 1.1)
+        primordial_um = rng.choice([18, 18, 18, 22, 34, 42]) * rng.uniform(0.9, 1.1)
         mpp, whole = primordial_um / PRIMORDIAL_PX, rng.random() < 0.15
-        field = simulate(rng, (512, 512), mpp, primordial_um, whole)
+        # Where follicles are few there is room for more of what resembles them.
+        field = simulate(rng, (512, 512), mpp, primordial_um, whole, rng.choice([1, 0.05]))
         grazed = Points.known(field.grazed)
         unsure = replace(grazed, size=grazed.size.clip(max=2 * PRIMORDIAL_PX))
         yield Scene(field.image, Points.known(field.follicles), unsure)

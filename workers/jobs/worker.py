@@ -50,8 +50,11 @@ class Worker:
                     raise
                 if not self._commit(part, write):
                     work.discard()
-        except (Interrupted, OperationalError):
+        except Interrupted:
             self._release(part)
+        except OperationalError:
+            # The lease is left to lapse. That costs an attempt unless the database was down.
+            log.exception("Job %d could not be stored", part.job_id)
         except Exception as error:
             message = str(error)
             if not isinstance(error, InputError):

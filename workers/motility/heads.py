@@ -25,6 +25,7 @@ _FAINTEST = 0.15
 """Detections this weak are linked too: the whole track decides whether it is a sperm."""
 _SWIMMING_BONUS = 0.2
 _SWIMMING_UM_S = 15
+_LIKE_A_SWIMMER = 0.7
 _WRONG_SHADE = 0.3
 _CORE = np.mgrid[-2:3:2, -2:3:2].reshape(2, -1).T
 
@@ -70,8 +71,8 @@ def track_heads(
 def is_sperm(points: pd.DataFrame, threshold: float, fps: float) -> "pd.Series[bool]":
     """Judge each track as a whole.
 
-    Debris does not swim. One microscope shows all heads bright, or all dark. And something that
-    is glimpsed only briefly must look the more like a head.
+    Debris does not swim, so the swimmers show how well a head scores on this microscope. That also
+    shows all heads bright, or all dark. Something glimpsed only briefly must score the higher.
     """
     moved = points.groupby("track")[["x_um", "y_um", "time_s"]].diff(max(round(fps / 5), 1))
     speed = (moved["x_um"] ** 2 + moved["y_um"] ** 2) ** 0.5 / moved["time_s"]
@@ -81,4 +82,8 @@ def is_sperm(points: pd.DataFrame, threshold: float, fps: float) -> "pd.Series[b
     wrong = (-4 * shade * mean["contrast"]).clip(0, 1)
     merit = mean["score"] + _SWIMMING_BONUS * mean["swims"] - _WRONG_SHADE * wrong
     count = tracks["score"].transform("size")
-    return pd.Series(merit * count / (count + 0.03 * fps) >= threshold)
+    swimmers = mean["score"][(mean["swims"] > 0.5) & (merit > threshold + _SWIMMING_BONUS / 2)]
+    trust = len(swimmers) / (len(swimmers) + fps)
+    typical = swimmers.median() if len(swimmers) else 0
+    bar = (1 - trust) * threshold + trust * _LIKE_A_SWIMMER * typical
+    return pd.Series(merit * count / (count + 0.03 * fps) >= bar)

@@ -136,7 +136,9 @@ def test_labels_as_other_programs_write_them(data):
     points = renamed(
         read_labels(folder / "mother_annotator_a.txt"), "Transitional primordial=primordial"
     )
-    assert sum(label.name == "primordial" for label in points) == 498 + 66 - 1  # one row holds 5 points
+    assert (
+        sum(label.name == "primordial" for label in points) == 498 + 66 - 1
+    )  # one row holds 5 points
     assert (points[0].xy.tolist(), points[0].in_um, points[0].from_qupath) == (
         [[1319.6, 324.42]],
         True,

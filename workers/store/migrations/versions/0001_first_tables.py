@@ -216,10 +216,15 @@ def upgrade() -> None:
         sa.Column("job_id", sa.Integer(), nullable=False),
         sa.Column("part_id", sa.Integer(), nullable=False),
         sa.Column("file", sa.Text(), nullable=False),
-        sa.Column("track", sa.Integer(), nullable=True),
+        sa.Column("track", sa.Text(), nullable=True),
         sa.Column("frame", sa.Integer(), nullable=True),
         sa.Column("x", sa.Double(), nullable=True),
         sa.Column("y", sa.Double(), nullable=True),
+        sa.Column("time_s", sa.Double(), nullable=True),
+        sa.Column("x_um", sa.Double(), nullable=True),
+        sa.Column("y_um", sa.Double(), nullable=True),
+        sa.Column("z_um", sa.Double(), nullable=True),
+        sa.Column("at_edge", sa.Boolean(), nullable=True),
         sa.ForeignKeyConstraint(
             ["job_id"], ["jobs.id"], name=op.f("fk_points_job_id"), ondelete="CASCADE"
         ),
@@ -251,7 +256,7 @@ def upgrade() -> None:
         sa.Column("job_id", sa.Integer(), nullable=False),
         sa.Column("part_id", sa.Integer(), nullable=False),
         sa.Column("file", sa.Text(), nullable=False),
-        sa.Column("track", sa.Integer(), nullable=True),
+        sa.Column("track", sa.Text(), nullable=True),
         sa.Column("vcl", sa.Double(), nullable=True),
         sa.Column("vsl", sa.Double(), nullable=True),
         sa.Column("vap", sa.Double(), nullable=True),
@@ -264,7 +269,9 @@ def upgrade() -> None:
         sa.Column("sdofdv", sa.Double(), nullable=True),
         sa.Column("grade", sa.Text(), nullable=True),
         sa.Column("hyperactivated", sa.Boolean(), nullable=True),
+        sa.Column("vote", sa.Double(), nullable=True),
         sa.Column("duration_s", sa.Double(), nullable=True),
+        sa.Column("frames", sa.Integer(), nullable=True),
         sa.ForeignKeyConstraint(
             ["job_id"], ["jobs.id"], name=op.f("fk_tracks_job_id"), ondelete="CASCADE"
         ),
@@ -277,13 +284,35 @@ def upgrade() -> None:
         sa.Column("job_id", sa.Integer(), nullable=False),
         sa.Column("part_id", sa.Integer(), nullable=False),
         sa.Column("file", sa.Text(), nullable=False),
+        sa.Column("control", sa.Boolean(), nullable=True),
         sa.Column("frames", sa.Integer(), nullable=True),
         sa.Column("fps", sa.Double(), nullable=True),
-        sa.Column("duration_s", sa.Double(), nullable=True),
+        sa.Column("um_per_px", sa.Double(), nullable=True),
         sa.Column("head_px", sa.Double(), nullable=True),
+        sa.Column("area_um2", sa.Double(), nullable=True),
+        sa.Column("drift_um_s", sa.Double(), nullable=True),
+        sa.Column("passing_cells", sa.Double(), nullable=True),
+        sa.Column("branch_points", sa.Integer(), nullable=True),
         sa.ForeignKeyConstraint(
             ["job_id"], ["jobs.id"], name=op.f("fk_videos_job_id"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_videos")),
     )
     op.create_index(op.f("ix_videos_job_id_file"), "videos", ["job_id", "file"], unique=False)
+    op.create_table(
+        "windows",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("job_id", sa.Integer(), nullable=False),
+        sa.Column("part_id", sa.Integer(), nullable=False),
+        sa.Column("file", sa.Text(), nullable=False),
+        sa.Column("track", sa.Text(), nullable=True),
+        sa.Column("start_s", sa.Double(), nullable=True),
+        sa.Column("end_s", sa.Double(), nullable=True),
+        sa.Column("vote", sa.Double(), nullable=True),
+        sa.Column("hyperactivated", sa.Boolean(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["job_id"], ["jobs.id"], name=op.f("fk_windows_job_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_windows")),
+    )
+    op.create_index(op.f("ix_windows_job_id_file"), "windows", ["job_id", "file"], unique=False)
