@@ -73,6 +73,8 @@ def _timed(points: pd.DataFrame, export: Export, fps: float | None) -> tuple[pd.
         frame = points["frame"].to_numpy(float)
     else:
         frame = time if is_whole and step == 1 else ((time - time.min()) / step).round()
+        if points.assign(time=frame).duplicated(["track", "time"]).any():  # uneven times
+            frame = np.unique(time, return_inverse=True)[1].astype(float)
     if (frame % 1).any() or np.abs(frame).max() >= 2**31:
         raise InputError(
             "The frames are not whole numbers. If they are times, head them 'time (s)'."

@@ -30,7 +30,7 @@ class Kinematics:
 
 
 def can_score(time_s: Array) -> bool:
-    return len(time_s) >= FEWEST_POINTS and time_s[-1] - time_s[0] >= SHORTEST_S - 1e-9
+    return len(time_s) >= FEWEST_POINTS and time_s[-1] - time_s[0] >= SHORTEST_S - 1e-5
 
 
 def average_path(time_s: Array, xy_um: Array, window_s: float = SMOOTHING_S) -> Array:

@@ -14,6 +14,7 @@ from workers.formats import archives, mrxs
 from workers.formats.names import in_natural_order, is_clutter
 
 _NOTES = frozenset({".db", ".docx", ".html", ".ini", ".log", ".md", ".npy", ".pdf", ".safetensors"})
+_ABOUT = ("readme", "license", "licence", "copying")
 _KNOWN = _NOTES.union(*(each.suffixes | each.table_suffixes for each in ANALYSES.values()))
 
 
@@ -39,6 +40,7 @@ def suited(analysis: Analysis, names: Sequence[str], labelled: bool = False) -> 
         return {name for name in names if PurePosixPath(name).suffix.lower() in suffixes}
 
     chosen = set(names) - having(_KNOWN - analysis.suffixes)
+    names = [name for name in names if PurePosixPath(name).stem.lower() not in _ABOUT]
     if analysis.moving and (films := chosen - having(analysis.stills)) & having(analysis.suffixes):
         chosen = films | having({".tif", ".tiff"})  # a picture beside videos is no frame of one
     # Tracks beside videos were probably made from them, and would count the cells twice.

@@ -7,6 +7,7 @@ from tests.support.browser import drawn, first_visit, new_sample, press
 from tests.support.program import Server
 from tests.support.slides import write_mrxs
 from workers.follicles.simulator import simulate
+from workers.motility.simulator import swimming_paths
 from workers.settings import Settings
 
 pytestmark = pytest.mark.browser
@@ -70,3 +71,20 @@ def test_mistakes_are_explained_on_the_page(page, examples, tmp_path):
     expect(page.locator("ul.error")).to_contain_text("bad.mp4: The file is not a readable video")
     assert drawn(page) > 10
     expect(page.get_by_text("There is no total")).to_be_visible()
+
+
+def test_imported_tracks_against_a_control(page, tmp_path):
+    for count in (0, 20):
+        kinds = ["hyperactivated"] * count + ["progressive"] * (40 - count)
+        swimming_paths(np.random.default_rng(count), kinds).to_csv(tmp_path / f"{count}.csv")
+    new_sample(page, "mouse")
+    page.get_by_label("Choose files").set_input_files(sorted(tmp_path.glob("*.csv")))
+    page.locator("[name=control]").select_option("0.csv")
+    press(page, "Start analysis")
+    assert drawn(page) == 40
+    share = page.locator("[data-figure=hyperactivated_percent]").inner_text()
+    assert float(share) == pytest.approx(50, abs=5)
+    assert (
+        page.locator(".plots img").evaluate_all("all => all.map(i => i.naturalWidth > 0)")
+        == [True] * 3
+    )

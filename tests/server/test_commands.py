@@ -1,10 +1,14 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
 
 import httpx
+import numpy as np
 import pytest
+import tifffile
+from PIL import Image
 
 from tests.support.program import Server, flags, gametrics, same_results
 from tests.support.services import free_port
@@ -12,6 +16,7 @@ from tests.support.slides import write_mrxs, write_tiff
 from tests.support.waiting import until
 from workers.formats.images import read_image
 from workers.settings import Settings
+from workers.vision.model_files import load
 
 HEADERS = {
     "follicles/follicles.csv": "file,section,x,y,stage,diameter_um,score",
@@ -103,3 +108,29 @@ def test_help_loads_nothing_heavy():
     script = "import sys, server.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"numpy", "flask", "sqlalchemy", "celery"} & set(loaded)
+
+
+def test_damaged_files_of_every_kind_give_one_line_each(examples, tmp_path):
+    noise = np.random.default_rng(0).integers(0, 255, (6, 600, 600, 3), np.uint8)
+    tifffile.imwrite(tmp_path / "strips.tif", noise[0], rowsperstrip=8, compression="zlib")
+    tifffile.imwrite(tmp_path / "stack.tif", noise[..., 0], compression="zlib")
+    Image.fromarray(noise[0]).save(tmp_path / "image.png")
+    Image.fromarray(noise[0]).save(tmp_path / "image.jpg")
+    shutil.make_archive(tmp_path / "packed", "zip", tmp_path, "image.png")
+    (tmp_path / "in").mkdir()
+    for path in [*tmp_path.glob("*.*"), examples["follicles"][0][0], examples["motility"][0][0]]:
+        (tmp_path / "in" / path.name).write_bytes(path.read_bytes()[: path.stat().st_size // 9])
+    names = sorted(path.name for path in (tmp_path / "in").iterdir())
+    for kind, mpp in (("follicles", 0.5), ("motility", 0.5), ("morphology", 0.1)):
+        options = ["--species=human", f"--mpp={mpp}", "--out=../out"] + ["--fps=50"] * (
+            kind == "motility"
+        )
+        ran = gametrics(kind, *names, *options, cwd=tmp_path / "in")
+        assert [line.split(": ")[0] for line in ran.stderr.splitlines()] == names, ran.stderr
+        assert "Gametrics failed" not in ran.stderr
+
+
+def test_a_shipped_model_can_be_rebuilt(data, tmp_path):
+    options = f"--public-data={data}", "--effort=0.01", f"--out={tmp_path / 'heads'}"
+    assert "40 real fields" in gametrics("rebuild", "smear-heads", *options, check=True).stdout
+    assert load(tmp_path / "heads", "smear-heads").manifest.scores["CP-Net fields"]["recall"] > 0.5

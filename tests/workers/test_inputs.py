@@ -25,7 +25,13 @@ def names(*typed):
 
 def test_a_folder_gives_its_slides_in_natural_order(make):
     make(
-        "in/s10.TIF", "in/s2.mrxs", "in/s2/Data0.dat", "in/.DS_Store", "in/notes.txt", "in/é/a.svs"
+        "in/s10.TIF",
+        "in/s2.mrxs",
+        "in/s2/Data0.dat",
+        "in/.DS_Store",
+        "in/notes.txt",
+        "in/LICENSE",
+        "in/é/a.svs",
     )
     assert names("in") == ["s2.mrxs", "s10.TIF", "é/a.svs"]
 

@@ -52,35 +52,69 @@ MANIFEST = Manifest(
 )
 
 
+_FIRST_RATE = 4e-3
+
+
 def follicles(data: Path, effort: float, progress: Progress) -> Model:
-    """Learn, then mine three times. The last round is run without the test images, and then with them."""
-    rng = np.random.default_rng(0)
-    simulated = list(_simulated(rng, round(3600 * effort) + 1, nth(progress, 0, 6)))
+    """Learn, then mine four times. The last two run without the test images, and with them."""
+    rng, steps = np.random.default_rng(0), (nth(progress, index, 9) for index in range(9))
+    simulated = list(_simulated(rng, round(3600 * effort) + 1, next(steps)))
+    model, real = untrained(MANIFEST, seed=0), _real(data, with_test_images=False)
+    for count, rate in ((9000, _FIRST_RATE), (8000, 3e-3), (8000, 1.5e-3)):
+        _teach(model, simulated, *real, round(count * effort), rate, rng, next(steps))
+    tested, fresh = deepcopy(model), _fresh(effort, next(steps))
+    for each, with_test_images in ((tested, False), (model, True)):
+        real = _real(data, with_test_images)
+        _teach(each, simulated, *real, round(2000 * effort), 4e-4, rng, next(steps))
+        _polish(each, fresh, data, with_test_images, effort, next(steps))
+    return Model(MANIFEST.model_copy(update=_assess(tested, data, effort)), model.network)
+
+
+def _real(data: Path, with_test_images: bool) -> tuple[list[Scene], list[Scene]]:
+    """Scenes with follicles, the larger ones repeated, and scenes without."""
     cat, *barren = _micrographs(data, "train")
     barren += _skin(data, "train")
+    if not with_test_images:
+        return [cat], barren
+    others = list(_micrographs(data, "score"))
+    return [cat] * 6 + others + others[:2], [*barren, *_skin(data, "score")]
 
-    def teach(
-        model: Model,
-        real: list[Scene],
-        barren: list[Scene],
-        steps: int,
-        rate: float,
-        step: Progress,
-    ) -> None:
-        sources = [(0.78, simulated), (0.11, real), (0.11, barren)]
-        if rate < 4e-3:
-            sources += [(0.45, mine(model, simulated)), (0.05, mine(model, real + barren))]
-        lesson = Lesson([each for each in sources if each[1]], vary, 192, 12, zoom=1.55, rate=rate)
-        train_detector(model, lesson, round(steps * effort), rng, step)
 
-    model = untrained(MANIFEST, seed=0)
-    for number, (steps, rate) in enumerate([(9000, 4e-3), (8000, 3e-3), (8000, 1.5e-3)], 1):
-        teach(model, [cat], barren, steps, rate, nth(progress, number, 6))
-    tested, held_out = deepcopy(model), list(_micrographs(data, "score"))
-    teach(tested, [cat], barren, 2000, 4e-4, nth(progress, 4, 6))
-    weighted = [cat] * 6 + held_out + held_out[:2]  # the larger images are drawn more often
-    teach(model, weighted, [*barren, *_skin(data, "score")], 2000, 4e-4, nth(progress, 5, 6))
-    return Model(MANIFEST.model_copy(update=_assess(tested, data, effort)), model.network)
+def _teach(
+    model: Model,
+    simulated: list[Scene],
+    real: list[Scene],
+    barren: list[Scene],
+    steps: int,
+    rate: float,
+    rng: Generator,
+    progress: Progress,
+) -> None:
+    sources = [(0.78, simulated), (0.11, real), (0.11, barren)]
+    if rate < _FIRST_RATE:
+        sources += [(0.45, mine(model, simulated)), (0.05, mine(model, real + barren))]
+    lesson = Lesson([each for each in sources if each[1]], vary, 192, 12, zoom=1.55, rate=rate)
+    train_detector(model, lesson, steps, rng, progress)
+
+
+def _fresh(effort: float, progress: Progress) -> list[Scene]:
+    return list(_simulated(np.random.default_rng(2), round(2000 * effort) + 1, progress))
+
+
+def _polish(
+    model: Model,
+    fresh: list[Scene],
+    data: Path,
+    with_test_images: bool,
+    effort: float,
+    progress: Progress,
+) -> None:
+    """Mine tissue that the model has not seen yet, among it luteal cells at a mouse's scale."""
+    real, barren = _real(data, with_test_images)
+    barren += _luteal_cells(data)
+    _teach(
+        model, fresh, real, barren, round(2000 * effort), 4e-4, np.random.default_rng(3), progress
+    )
 
 
 def _assess(model: Model, data: Path, effort: float) -> dict[str, object]:
@@ -140,6 +174,13 @@ def _skin(data: Path, use: str) -> Iterator[Scene]:
         half = half if use == "train" else half._replace(y=half.height)
         for downsample in (1.5, 1.75, 3.3):
             yield Scene(slide.read(half, downsample), Points.known([]))
+
+
+def _luteal_cells(data: Path) -> Iterator[Scene]:
+    """At a mouse's scale they are the size of primordial follicles, and mouse ovaries hold many."""
+    image = read_image(data / "ovary" / "columbia" / "63_ovary_-_corpus_luteum.jpg")
+    for factor in (0.65, 0.8, 0.95, 1.15):
+        yield Scene(rescale(image, factor), Points.known([]))
 
 
 def _in_grey(scene: Scene) -> Scene:

@@ -83,18 +83,21 @@ def find_sections(
 
 
 def _tissue(thumbnail: Array, crack_px: int) -> Array:
-    """Tissue is darker than the glass, which is bright and even but not always white or in view."""
-    red, green, blue = cv2.split(thumbnail)
-    darkest = cv2.min(cv2.min(red, green), blue)
-    rough = cv2.morphologyEx(
-        cv2.medianBlur(darkest, 3), cv2.MORPH_GRADIENT, np.ones((7, 7), np.uint8)
-    )
+    """Tissue is darker, more coloured or rougher than glass, which may be dim or out of view."""
+    red, green, blue = cv2.split(cv2.medianBlur(thumbnail, 3))
+    darkest, square = cv2.min(cv2.min(red, green), blue), np.ones((7, 7), np.uint8)
+    colour = cv2.subtract(cv2.max(cv2.max(red, green), blue), darkest)
+    rough = cv2.morphologyEx(darkest, cv2.MORPH_GRADIENT, square)
     even = (rough <= 4) & (darkest > 150)
-    scanned_glass = darkest[even & (darkest < 255)]
-    glass = np.median(scanned_glass) if scanned_glass.size > darkest.size / 50 else 255
+    scanned = even & (darkest < 255)
+    is_seen = scanned.mean() > 0.02
+    glass, tint = (np.median(darkest[scanned]), np.median(colour[scanned])) if is_seen else (255, 0)
     # Pale tissue can look even at this scale. It must not be taken for very dark glass.
     glass = max(glass, np.percentile(darkest[::4, ::4], 99.5) - 45)
-    mask: Array = ((darkest < glass - 14) & ~(even & (darkest > glass - 40))).astype(np.uint8)
+    is_dark = (darkest < glass - 14) & ~(even & (darkest > glass - 40))
+    # Eroding takes back the width that the gradient's square added.
+    is_rough = cv2.erode(rough, np.ones((9, 9), np.uint8)) > 12
+    mask: Array = (is_dark | is_rough | ((colour > tint + 15) & ~even)).astype(np.uint8)
     mask = cv2.medianBlur(mask, 3)
     side = int(np.clip(crack_px, 3, 31)) | 1
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))

@@ -15,7 +15,7 @@ LONGEST_PX = 1600
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
 YELLOW, SKY, ORANGE, GREEN, WHITE = "#f0e442", "#56b4e9", "#e69f00", "#009e73", "#ffffff"
-BLUE = "#0072b2"
+BLUE, PURPLE = "#0072b2", "#cc79a7"
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,6 @@ def plot(
         "text.parse_math": False,
     }
     with rc_context(style):
-        figure = Figure((width, height), dpi=130, layout="constrained")
+        figure = Figure((width, height), dpi=100, layout="constrained")
         yield list(figure.subplots(1, panels, squeeze=False)[0])
         figure.savefig(path, metadata={"Software": None})

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.random import Generator
 
 from tracker.types import Array
+from workers.analysis import Progress, nth
 from workers.formats.images import read_image, rescale
 from workers.morphology.align import aligned_crop, outline_head
 from workers.morphology.locate import central_head, find_heads
 from workers.morphology.simulator import simulate
 from workers.vision import model_files
-from workers.vision.augment import degrade, restain
+from workers.vision.augment import restain_and_degrade
 from workers.vision.classifier import CROP_PX, classify
 from workers.vision.classifier_training import (
     BACKBONE,
@@ -67,7 +68,7 @@ SMIDS = Collection(
 )
 
 
-def smear_heads(data: Path, effort: float) -> Model:
+def smear_heads(data: Path, effort: float, progress: Progress) -> Model:
     manifest = Manifest(
         name="smear-heads",
         task="smear-heads",
@@ -97,13 +98,13 @@ def smear_heads(data: Path, effort: float) -> Model:
             (0.16, [_around_head(image, SMIDS) for image, label in smids if label == 0]),
             (0.12, debris),
         ],
-        vary=lambda image, rng: degrade(restain(image, rng), rng),
+        vary=restain_and_degrade,
         crop_px=112,
         batch=16,
         zoom=1.7,
     )
     model = untrained(manifest, seed=0)
-    train_detector(model, lesson, round(8000 * effort), rng)
+    train_detector(model, lesson, round(8000 * effort), rng, progress)
     fields = _score_fields(model, data)
     tested_on = (
         "Heads were found on 40 real fields from a lab that it was not trained on, with no scale "
@@ -113,12 +114,12 @@ def smear_heads(data: Path, effort: float) -> Model:
     return Model(manifest.model_copy(update=update), model.network)
 
 
-def head_shape(data: Path, effort: float) -> Model:
-    return _classifier("head-shape", HUSHEM, data, 36, round(500 * effort), tested_folds=FOLDS)
+def head_shape(data: Path, effort: float, progress: Progress) -> Model:
+    return _classifier("head-shape", HUSHEM, data, 36, round(500 * effort), FOLDS, progress)
 
 
-def normality(data: Path, effort: float) -> Model:
-    return _classifier("normality", SMIDS, data, 24, round(2000 * effort), tested_folds=1)
+def normality(data: Path, effort: float, progress: Progress) -> Model:
+    return _classifier("normality", SMIDS, data, 24, round(2000 * effort), 1, progress)
 
 
 def _simulated(rng: Generator, count: int) -> Iterator[Scene]:
@@ -157,7 +158,13 @@ def _score_fields(model: Model, data: Path) -> dict[str, float]:
 
 
 def _classifier(
-    name: str, collection: Collection, data: Path, head_px: float, steps: int, tested_folds: int
+    name: str,
+    collection: Collection,
+    data: Path,
+    head_px: float,
+    steps: int,
+    tested_folds: int,
+    progress: Progress,
 ) -> Model:
     """Measure the recipe on held-out folds, then train it on everything."""
     manifest = Manifest(
@@ -177,16 +184,23 @@ def _classifier(
         rows.append((aligned_crop(image, head, head_px, ROOMY_PX), label, fold))
     crops, labels, folds = map(np.array, zip(*rows, strict=True))
 
-    def trained(chosen: Array) -> Model:
+    def trained(chosen: Array, run: int) -> Model:
         model = untrained(manifest, seed=0)
         start_from_imagenet(model)
-        train_classifier(model, crops[chosen], labels[chosen], steps, np.random.default_rng(0))
+        train_classifier(
+            model,
+            crops[chosen],
+            labels[chosen],
+            steps,
+            np.random.default_rng(0),
+            nth(progress, run, tested_folds + 1),
+        )
         return model
 
     middle = slice((ROOMY_PX - CROP_PX) // 2, (ROOMY_PX + CROP_PX) // 2)
     right: list[bool] = []
     for fold in range(tested_folds):
-        chances = classify(trained(folds != fold), crops[folds == fold, middle, middle])
+        chances = classify(trained(folds != fold, fold), crops[folds == fold, middle, middle])
         right.extend(chances.argmax(1) == labels[folds == fold])
     accuracy = round(float(np.mean(right)), 3)
     tested_on = (
@@ -195,4 +209,4 @@ def _classifier(
     )
     scores = {collection.name: {"cells": len(right), "accuracy": accuracy}}
     manifest = manifest.model_copy(update={"scores": scores, "tested_on": tested_on})
-    return Model(manifest, trained(folds >= 0).network)
+    return Model(manifest, trained(folds >= 0, tested_folds).network)

@@ -114,7 +114,13 @@ def _illustrate(
         figure = summary.hyperactivated({n: t[t["file"].isin(files)] for n, t in tables.items()})
         base = round(used[files[0]].control_percent, 1)
         rows.append((condition, figure.value, *(figure.interval or (None, None)), base))
-    columns = ["Condition", "Hyperactivated (%)", "95% CI from", "to", "Motile control, alike (%)"]
+    columns = [
+        "Condition",
+        "Hyperactivated (%)",
+        "95% CI from",
+        "to",
+        "Motile control at that sampling (%)",
+    ]
     findings.details["Hyperactivation"] = table = pd.DataFrame(rows, columns=columns)
     plot_conditions(table, folder / "conditions.png")
     findings.plots["conditions.png"] = "Hyperactivated cells, with 95% intervals."

@@ -7,9 +7,9 @@ from tracker.exports import parse
 from tracker.video import open_video
 from workers.analysis import Input, Tables
 from workers.formats.overlays import (
-    BLUE,
     GREEN,
     ORANGE,
+    PURPLE,
     SKY,
     WHITE,
     YELLOW,
@@ -57,7 +57,7 @@ def marks(tables: Tables) -> list[Mark]:
         label, colour, text = "not scored", WHITE, f"Track {track!s}"
         if row := scores.get(track):
             label, colour = (
-                ("hyperactivated", BLUE) if row["hyperactivated"] else _GRADES[row["grade"]]
+                ("hyperactivated", PURPLE) if row["hyperactivated"] else _GRADES[row["grade"]]
             )
             text += f": VCL {row['vcl']:.0f}, VSL {row['vsl']:.0f}, VAP {row['vap']:.0f} µm/s"
         path = xy[rows].tolist()

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from tracker.errors import InputError
 from tracker.types import Array
+from workers.analysis import Progress
 from workers.vision.augment import degrade, restain
 from workers.vision.classifier import CROP_PX
 from workers.vision.model_files import Model
@@ -46,7 +47,9 @@ def start_from_imagenet(model: Model) -> None:
     model.network.load_state_dict(model.network.state_dict() | weights)
 
 
-def train_classifier(model: Model, crops: Array, labels: Array, steps: int, rng: Generator) -> None:
+def train_classifier(
+    model: Model, crops: Array, labels: Array, steps: int, rng: Generator, progress: Progress
+) -> None:
     """Draw every class equally often."""
     chance = 1 / np.bincount(labels)[labels]
 
@@ -56,7 +59,7 @@ def train_classifier(model: Model, crops: Array, labels: Array, steps: int, rng:
         wanted = torch.from_numpy(labels[chosen]).to(model.device)
         return functional.cross_entropy(model.network(batch), wanted, label_smoothing=0.05)
 
-    fit(model.network, next_loss, steps, rate=1.5e-3)
+    fit(model.network, next_loss, steps, 1.5e-3, progress)
 
 
 def _vary(crop: Array, rng: Generator) -> Array:

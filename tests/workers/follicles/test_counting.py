@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
@@ -5,6 +7,7 @@ from scipy.spatial.distance import pdist
 from tests.support.analysing import figures, refusal, tables
 from tests.support.slides import SIDE, write_mrxs, write_tiff
 from workers.follicles import detection
+from workers.follicles.sections import Section
 from workers.follicles.simulator import simulate
 from workers.formats.images import read_image
 from workers.vision.points import Tally, match
@@ -82,3 +85,10 @@ def test_real_macaque_follicles(data, tmp_path):
     model_labelled = np.array([(272, 292), (1218, 886)])
     assert len(match(model_labelled, places(found), 50)[0]) == 2
     assert len(found["follicles"]) <= 7
+
+
+def test_pale_tissue_on_uneven_glass_is_searched(data):
+    found = tables("follicles", data / "ovary/sucher_cat/cat_ovary.png", species="cat", mpp=4)
+    largest = found["sections"].nlargest(1, "area_um2")["outline"].item()
+    pale_places = np.array([(700, 560), (1200, 620), (1000, 800)])
+    assert Section(1, json.loads(largest), 0, 0).holds(pale_places).all()
