@@ -1,7 +1,6 @@
 """The `gametrics` command. Each command imports what it needs when it runs, so help is quick."""
 
 import sys
-import warnings
 
 import click
 from pydantic import ValidationError
@@ -25,7 +24,6 @@ def gametrics() -> None:
 def main() -> None:
     """Run a command. Every refusal is one line on standard error."""
     limit_libraries()
-    warnings.filterwarnings("ignore", module="PIL")  # about files that are then refused by name
     try:
         sys.exit(gametrics(prog_name="gametrics", standalone_mode=False))
     except click.Abort:

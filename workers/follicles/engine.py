@@ -1,7 +1,7 @@
 """Plan a slide into sections, count the follicles of each, and add them up to an ovary."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -26,9 +26,7 @@ def model_path(parameters: SlideParameters) -> Path:
 
 
 def models(parameters: SlideParameters) -> list[Model]:
-    model = load(model_path(parameters), "follicles")
-    threshold = model.manifest.thresholds.get(parameters.species, model.manifest.threshold)
-    return [replace(model, manifest=model.manifest.model_copy(update={"threshold": threshold}))]
+    return [load(model_path(parameters), "follicles").for_species(parameters.species)]
 
 
 def survey(

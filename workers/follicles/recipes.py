@@ -38,8 +38,8 @@ MANIFEST = Manifest(
     classes=list(STAGES),
     object_px=PRIMORDIAL_PX,
     threshold=0.45,
-    # Rodent follicles are rare and as small as other cells, so a false one weighs far more.
-    thresholds={"mouse": 0.6, "rat": 0.6},
+    # Set on simulated tissue. Rodent follicles are rare and as small as other cells.
+    thresholds={"mouse": 0.6, "rat": 0.6, "cat": 0.35, "macaque": 0.35, "human": 0.35},
     counting_rule="nucleus",
     training_data=[
         "Simulated ovary sections",
@@ -118,24 +118,27 @@ def _polish(
 
 
 def _assess(model: Model, data: Path, effort: float) -> dict[str, object]:
-    held_out = list(_micrographs(data, "score"))
+    model, held_out = model.for_species("macaque"), list(_micrographs(data, "score"))
     real = _score(model, held_out)
     [at_mouse_scale, *_] = skin = list(_skin(data, "score"))
     area_mm2 = round(int((at_mouse_scale.image.min(2) < 215).sum()) * 0.75**2 / 1e6, 2)
-    false = [len(find_follicles(model, scene.image, PRIMORDIAL_PX)) for scene in skin]
+    false = {
+        species: len(find_follicles(model.for_species(species), scene.image, PRIMORDIAL_PX))
+        for species, scene in zip(("mouse", "rat", "human"), skin, strict=True)
+    }
     simulated = _simulated(np.random.default_rng(1), round(100 * effort) + 1, unwatched)
     scores = {
         "real micrographs, colour": real,
         "real micrographs, grey": _score(model, map(_in_grey, held_out)),
         "real micrographs, scale 25% low": _score(model, held_out, 0.75),
         "real micrographs, scale 25% high": _score(model, held_out, 1.25),
-        "real skin": {"mm2": area_mm2, **dict(zip(("mouse", "rat", "human"), false, strict=True))},
+        "real skin": {"mm2": area_mm2, **false},
         "simulated": _score(model, simulated),
     }
     tested_on = (
         f"Trained the same way without them, it was tested on {len(held_out)} real micrographs "
         f"with only {real['objects']} model-labelled follicles (recall {real['recall']:.2f}, "
-        f"precision {real['precision']:.2f}) and on {area_mm2} mm² of real skin ({max(false)} "
+        f"precision {real['precision']:.2f}) and on {area_mm2} mm² of real skin ({max(false.values())} "
         "false follicles). It has not been tested on real mouse ovary or on a whole real slide."
     )
     return {"scores": scores, "tested_on": tested_on}

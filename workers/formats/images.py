@@ -1,5 +1,7 @@
 """Reading photographs, whatever their extension says."""
 
+import ctypes
+import warnings
 from io import BytesIO
 from pathlib import Path
 
@@ -9,6 +11,10 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from tracker.errors import InputError
 from tracker.types import Array
+
+# Pillow and its libtiff would print about damaged files, which are refused with a sentence anyway.
+warnings.filterwarnings("ignore", module="PIL")
+ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
 
 MAX_PIXELS = 80_000_000
 _TOO_LARGE = f"The image has over {MAX_PIXELS // 10**6} megapixels. Save it as smaller fields."

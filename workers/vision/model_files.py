@@ -5,7 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import torch
 from pydantic import BaseModel, ValidationError
@@ -54,6 +54,10 @@ class Model:
     @property
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
+
+    def for_species(self, species: str) -> Self:
+        threshold = self.manifest.thresholds.get(species, self.manifest.threshold)
+        return replace(self, manifest=self.manifest.model_copy(update={"threshold": threshold}))
 
     def record(self) -> dict[str, Any]:
         """What a result stores about the model that made it."""
