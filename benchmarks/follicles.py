@@ -21,7 +21,7 @@ from workers.follicles.sections import Section
 from workers.follicles.simulator import Simulated, on_one_slide, simulate
 from workers.formats.images import as_jpeg, resize
 from workers.formats.slide_conversion import write_slide
-from workers.threads import in_parallel
+from workers.threads import cores, in_parallel
 from workers.vision.inference import infer
 from workers.vision.model_files import Manifest, Model, for_inference
 
@@ -63,7 +63,10 @@ def speed(folder: Path) -> None:
             / 1e6
         )
         script = Path(__file__).with_name("wsinfer_peer.py")
-        peer_s = float(subprocess.check_output([python, "-P", script, folder]).split()[-1]) / area
+        peer_s = (
+            float(subprocess.check_output([python, "-P", script, folder, str(cores())]).split()[-1])
+            / area
+        )
         own_s = seconds / (sections["area_um2"].sum() / 1e6)
         print(f"WSInfer, on one section: {peer_s:.1f} s per mm², {peer_s / own_s:.0f}× as long")
 

@@ -1,15 +1,18 @@
 """Time WSInfer with a ResNet-18 sliding window. It runs in WSInfer's own environment."""
 
-import json
-import subprocess
 import sys
 import time
 from pathlib import Path
 
 import torch
 import torchvision
+from wsinfer.modellib.models import LocalModelTorchScript
+from wsinfer.modellib.run_inference import run_inference
+from wsinfer.patchlib import segment_and_patch_directory_of_slides
+from wsinfer_zoo.client import ModelConfiguration
 
 folder = Path(sys.argv[1])
+torch.set_num_threads(int(sys.argv[2]))
 network = torchvision.models.resnet18(num_classes=2).eval()
 torch.jit.save(torch.jit.script(network), folder / "peer.pt")
 config = {
@@ -21,18 +24,9 @@ config = {
     "spacing_um_px": 0.75,
     "transform": [{"name": "Resize", "arguments": {"size": 64}}, {"name": "ToTensor"}],
 }
-(folder / "peer.json").write_text(json.dumps(config))
-options = {
-    "wsi-dir": folder / "one",
-    "results-dir": folder / "peer",
-    "model-path": folder / "peer.pt",
-    "config": folder / "peer.json",
-    "patch-overlap-ratio": 0.5,
-    "batch-size": 64,
-    "num-workers": 2,
-}
+model = LocalModelTorchScript(ModelConfiguration.from_dict(config), str(folder / "peer.pt"))
 start = time.perf_counter()
-arguments = [f"--{name}={value}" for name, value in options.items()]
-subprocess.run([Path(sys.executable).with_name("wsinfer"), "run", *arguments], check=True)
+segment_and_patch_directory_of_slides(folder / "one", folder / "peer", 64, 0.75, overlap=0.5)
+run_inference(folder / "one", folder / "peer", model, batch_size=64)
 [scores] = (folder / "peer").glob("model-outputs-csv/*.csv")
 print(len(scores.read_text().splitlines()) - 1, time.perf_counter() - start)

@@ -138,8 +138,9 @@ def _assess(model: Model, data: Path, effort: float) -> dict[str, object]:
     tested_on = (
         f"Trained the same way without them, it was tested on {len(held_out)} real micrographs "
         f"with only {real['objects']} model-labelled follicles (recall {real['recall']:.2f}, "
-        f"precision {real['precision']:.2f}) and on {area_mm2} mm² of real skin ({max(false.values())} "
-        "false follicles). It has not been tested on real mouse ovary or on a whole real slide."
+        f"precision {real['precision']:.2f}) and on {area_mm2} mm² of real skin "
+        f"({max(false.values())} false follicles). It has not been tested on real mouse ovary or "
+        "on a whole real slide."
     )
     return {"scores": scores, "tested_on": tested_on}
 

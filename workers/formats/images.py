@@ -14,7 +14,7 @@ from tracker.types import Array
 
 # Pillow and its libtiff would print about damaged files, which are refused with a sentence anyway.
 warnings.filterwarnings("ignore", module="PIL")
-ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
+ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)  # type: ignore[attr-defined]
 
 MAX_PIXELS = 80_000_000
 _TOO_LARGE = f"The image has over {MAX_PIXELS // 10**6} megapixels. Save it as smaller fields."
