@@ -7,13 +7,14 @@ from pathlib import Path
 from tracker.errors import about
 from workers import __version__, pipeline
 from workers.analysis import Action, Analysis, Findings, Finished, Input, Progress, Tables, within
-from workers.formats.overlays import Overlay, draw
+from workers.formats.overlays import LONGEST_PX, Overlay, draw
 from workers.formats.report import write_report
 from workers.formats.summary import FileSummary, Heading, Summary
 from workers.formats.tables import as_detail, join, write_csv
 from workers.parameters import Parameters
+from workers.threads import in_parallel
 
-_REPORT_PICTURES = 48
+_REPORT_PICTURES, _GALLERY_PX = 48, 800
 
 
 def finish(
@@ -57,10 +58,15 @@ def finish(
             )
         )
     pictures: dict[str, Overlay] = {}
-    for source in good[:_REPORT_PICTURES]:
-        progress(0.5 + len(pictures) / len(good) / 2)
+
+    def picture(source: Input) -> tuple[str, Overlay]:
         marks = analysis.picture.marks(by_file[source.name])
-        pictures[source.name] = draw(analysis.picture.backdrop(source), marks)
+        longest_px = LONGEST_PX if len(good) <= 4 else _GALLERY_PX
+        return source.name, draw(analysis.picture.backdrop(source), marks, longest_px)
+
+    for name, overlay in in_parallel(picture, good[:_REPORT_PICTURES]):
+        progress(0.5 + len(pictures) / len(good) / 2)
+        pictures[name] = overlay
     findings.figures[:0] = analysis.summary.summarise(tables, parameters)
     findings.models[:0] = analysis.engine.models(parameters)
     summary = _publish(analysis, "analyse", parameters, findings, files, no_total, pictures, folder)

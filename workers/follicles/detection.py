@@ -17,7 +17,7 @@ from workers.vision.detector import detect, look_closely
 from workers.vision.model_files import Model
 from workers.vision.points import Points, suppress
 
-TILE_PX = 1280
+TILE_PX = 1536
 _CONTEXT_PX = 80
 """What the network sees beyond each side of a tile, in its own pixels."""
 FAINTEST, _CERTAIN = 0.2, 0.8
