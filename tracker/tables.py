@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 from python_calamine import CalamineError, CalamineWorkbook
 
 from tracker.errors import InputError
@@ -117,8 +117,9 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    encodings = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
-    return str(from_bytes(read_bytes(path), cp_isolation=encodings, threshold=1).best() or "")
+    """A byte-order mark decides; else it is UTF-8, or what Excel writes on Windows."""
+    encodings = ["utf-8", "windows-1252", "latin-1"]
+    return UnicodeDammit(read_bytes(path), user_encodings=encodings).unicode_markup or ""
 
 
 def read_table(path: Path, is_header: Callable[[Sequence[str]], object], wanted: str) -> Table:

@@ -90,7 +90,7 @@ def test_a_file_stays_while_a_result_needs_it(portal, examples, tmp_path):
         ({"parameters": {"colour": 1}}, "colour"),
         ({"parameters": {"model": "/some/file"}}, "choose normality or head-shape"),
         ({"kind": "follicles", "parameters": {"species": "cat"}}, "is human, not cat"),
-        ({"kind": "motility"}, "no videos"),
+        ({"files": []}, "no photographs"),
         ({"kind": "other"}, "kind"),
         ({"files": [{"id": 1}, {"id": 1}]}, "named twice"),
         ({"files": [{"id": 2}]}, "not one of this sample's"),

@@ -1,10 +1,10 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from tracker.errors import InputError
-from tracker.tables import read_table
+from tracker.tables import read_table, read_text
 
 
 def read(path):
@@ -17,6 +17,7 @@ def write(folder, text, encoding="utf-8"):
     return folder / "table.csv"
 
 
+@example((",", "."), "utf-8", "\r", "", [0, -4, 0, 0])
 @given(
     st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", "."), ("\t", ",")]),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
@@ -76,3 +77,9 @@ def test_excel_with_a_title_and_a_sheet_of_notes(tmp_path):
         sheet.append(row)
     book.save(tmp_path / "clicks.XLSX")
     assert read(tmp_path / "clicks.XLSX") == ([1.234, 3.5], [2, 4])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_long_table_with_one_accent(tmp_path, encoding):
+    text = "x (µm);y (µm)\r\n" + "406.6;a\r\n" * 3000
+    assert read_text(write(tmp_path, text, encoding)) == text

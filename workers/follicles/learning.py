@@ -87,8 +87,8 @@ def _scan_first(
         verdict = evaluation.judge(slide, found)
         unclicked = verdict.found[verdict.truth < 0]
         other = ~np.isin(unclicked.label, clicked)
-        confident = int((unclicked.score[~other] > 0.7).sum())
-        if confident > 3 * len(slide.clicks) + 10 and not parameters.complete:
+        confident = int((unclicked.score[~other] > 0.6).sum())
+        if confident > 3 * len(slide.clicks) + 5 and not parameters.complete:
             raise InputError(
                 f"{slide.source.name}: It has {len(slide.clicks)} clicks, but the model is sure of "
                 f"{confident} more follicles there. Outline what you searched with the class "
