@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import logging
 import re
 import unicodedata
 import zlib
@@ -19,6 +20,8 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from tracker.errors import InputError
 from tracker.types import Array
+
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns about a file with no text
 
 MAX_BYTES = 500 * 10**6
 _HEADER_WITHIN = 100
