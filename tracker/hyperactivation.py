@@ -4,6 +4,7 @@ import json
 import pathlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -86,7 +87,7 @@ class Classifier:
     def control_percent(self) -> float:
         return float(100 * self.judge(self.control)[1].mean())
 
-    @property
+    @cached_property
     def p_value(self) -> float:
         """Fisher's exact test that the treated group holds more hyperactivated tracks."""
         (usual, control), (found, treated) = (

@@ -15,6 +15,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar, cast
 
+from tracker.errors import InputError
 from workers.parameters import Parameters
 
 if TYPE_CHECKING:
@@ -66,6 +67,10 @@ class Input:
     """Its checksum, where it is learned from."""
     problem: str | None = None
     """Why it cannot be used, if that is known before it is read."""
+
+    def check_is_there(self) -> None:
+        if self.problem or not self.path.is_file():
+            raise InputError(self.problem or "There is no such file. Check its name and folder.")
 
 
 @dataclass(frozen=True)

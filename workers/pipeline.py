@@ -131,8 +131,7 @@ def _each(
 def checked(analysis: Analysis, source: Input, progress: Progress) -> str:
     """Check that an input is all there, and return the SHA-256 of its files."""
     path = source.path
-    if source.problem or not path.is_file():
-        raise InputError(source.problem or "There is no such file. Check its name and folder.")
+    source.check_is_there()
     if not path.stat().st_size:
         raise InputError("The file is empty. Copy it again.")
     # The .mrxs file is only a preview, which does not identify its slide.

@@ -38,7 +38,8 @@ def finish(
         findings = analysis.engine.conclude(
             Finished(good, tables, not no_total), parameters, folder
         )
-    changed = {name: join(analysis, [tables | findings.changed])[name] for name in findings.changed}
+    joined = join(analysis, [tables | findings.changed]) if findings.changed else {}
+    changed = {name: joined[name] for name in findings.changed}
     tables |= changed
     for name, rows in tables.items():
         write_csv(rows, folder / f"{name}.csv")

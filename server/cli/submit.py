@@ -8,7 +8,7 @@ import click
 
 from server.cli.options import FOLDER, commands_for, read_request
 from server.cli.output import conclude, progress_bar
-from tracker.errors import InputError
+from tracker.errors import InputError, about
 from workers.analysis import Action, Analysis
 from workers.formats.summary import Summary
 from workers.inputs import members
@@ -35,9 +35,8 @@ def send(
     with Client(url, token) as client, TemporaryDirectory() as scratch:
         parameters, sources = read_request(analysis, action, options, Path(scratch))
         for source in sources:
-            if source.problem or not source.path.is_file():
-                cause = source.problem or "There is no such file. Check its name and folder."
-                raise InputError(f"{source.name}: {cause}")
+            with about(source.name):
+                source.check_is_there()
         paths = {source.name: members(analysis, source.path) for source in sources}
         name = sample or Path(options["inputs"][0]).resolve().stem
         sample_id = client.add_sample(study, name, parameters.species, subject, group)

@@ -30,6 +30,10 @@ class Verdict:
     truth: Array
     """For each one found, the class of its click, or -1 if it is false."""
 
+    @property
+    def false(self) -> Points:
+        return self.found[self.truth < 0]
+
 
 def judge(slide: Labelled, found: Points, threshold: float = FAINTEST) -> Verdict:
     """Match one to one within a follicle's radius. What lies on an unsure mark is left out."""
@@ -114,8 +118,7 @@ def report(
 def _false_positives(scans: Scans, classes: Sequence[str], threshold: float, folder: Path) -> int:
     false = []
     for slide, found in scans:
-        verdict = judge(slide, found, threshold)
-        wrong = verdict.found[verdict.truth < 0]
+        wrong = judge(slide, found, threshold).false
         false += [(slide, wrong[np.array([index])]) for index in range(len(wrong))]
     false.sort(key=lambda pair: -pair[1].score[0])
     rows = [(s.source.name, *p.xy[0].round(1), classes[p.label[0]], p.score[0]) for s, p in false]

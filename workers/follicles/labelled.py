@@ -40,7 +40,6 @@ class Labelled:
 
     source: Input
     group: str
-    mpp: float
     primordial_px: float
     areas: list[Section]
     clicks: Points
@@ -160,7 +159,7 @@ def _place(
         searched = [area for area in searched if min(area.box(slide.plane)[2:]) > 0]
         if not searched:
             raise InputError("Its labels mark no follicle and no region on the slide. Check them.")
-        whole = Labelled(source, group, mpp, primordial_px, searched, points, Points.known(unsure))
+        whole = Labelled(source, group, primordial_px, searched, points, Points.known(unsure))
         points = _completed(points[whole.holds(points.xy)], slide, model, primordial_px, classes)
     return replace(whole, clicks=points)
 

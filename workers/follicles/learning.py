@@ -84,8 +84,7 @@ def _scan_first(
     completed, scans = [], {}
     for index, slide in enumerate(slides):
         found = scans[slide.source] = slide.scan(model, FAINTEST, nth(progress, index, len(slides)))
-        verdict = evaluation.judge(slide, found)
-        unclicked = verdict.found[verdict.truth < 0]
+        unclicked = evaluation.judge(slide, found).false
         other = ~np.isin(unclicked.label, clicked)
         confident = int((unclicked.score[~other] > 0.6).sum())
         if confident > 3 * len(slide.clicks) + 5 and not parameters.complete:

@@ -48,8 +48,7 @@ def tune(
     wrong = []
     for index, slide in enumerate(slides):
         step = nth(within(progress, 0.45, 0.55), index, len(slides))
-        verdict = judge(slide, slide.scan(trained, FAINTEST, step))
-        wrong.append(verdict.found.xy[verdict.truth < 0])
+        wrong.append(judge(slide, slide.scan(trained, FAINTEST, step)).false.xy)
     middle = np.full((1, 2), _SCENE_PX / 2)
     hard = [replace(scene, hard=middle) for scene in scenes(wrong)]
     share = min(len(hard) / 50, 0.3)  # a few must not be learned by heart
