@@ -22,8 +22,10 @@ from workers.follicles.simulator import Simulated, on_one_slide, simulate
 from workers.formats.images import as_jpeg, resize
 from workers.formats.slide_conversion import write_slide
 from workers.threads import cores, in_parallel
+from workers.vision.backbones import CropNet
 from workers.vision.inference import infer
-from workers.vision.model_files import Manifest, Model, for_inference
+from workers.vision.manifest import Manifest
+from workers.vision.model_files import Model, for_inference
 
 MPP, MOUSE = 0.5, 0.04
 """The level that serves on a 20× or 40× scan, and the setting for about 5 primordial per mm²."""
@@ -89,12 +91,10 @@ def _read_tissue_s(sections: pd.DataFrame) -> float:
 
 def _sliding_window_s_per_mm2() -> float:
     """The network alone, and without its last stage: 64 px windows at half overlap."""
-    about = {"name": "peer", "task": "morphology", "network": "CropNet", "training_data": []}
+    about = {"name": "peer", "task": "morphology", "network": "CellNet", "training_data": []}
     manifest = Manifest.model_validate(about | {"classes": STAGES, "object_px": 24})
-    model, batch = (
-        for_inference(Model(manifest, manifest.build())),
-        np.zeros((64, 64, 64, 3), np.uint8),
-    )
+    model = for_inference(Model(manifest, CropNet()))
+    batch = np.zeros((64, 64, 64, 3), np.uint8)
     infer(model, batch)
     seconds, _ = timed(lambda: list(in_parallel(lambda _: infer(model, batch), range(40))))
     return seconds / (40 * 64) * (1000 / (32 * 0.75)) ** 2

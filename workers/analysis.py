@@ -30,6 +30,8 @@ Piece: TypeAlias = dict[str, Any]
 Progress: TypeAlias = Callable[[float], None]
 """Told the share done. It raises to stop the work, so call it often."""
 Action: TypeAlias = Literal["analyse", "train", "evaluate"]
+Records: TypeAlias = Sequence[Mapping[str, Any]]
+"""What a result stores about its models. The one that was chosen comes first."""
 Item = TypeVar("Item")
 
 PLANNING, RUNNING, FINISHING = 0.1, 0.85, 0.05
@@ -92,7 +94,7 @@ class Findings:
     details: Tables = field(default_factory=dict)
     """Small tables to show, by title."""
     plots: dict[str, str] = field(default_factory=dict)
-    """The caption of each PNG file."""
+    """The caption of each picture, by its file's name."""
     changed: Tables = field(default_factory=dict)
     """Result tables that take the place of the ones given."""
     models: "list[Model]" = field(default_factory=list)
@@ -114,11 +116,14 @@ class Engine(Protocol):
     def run(
         self, source: Input, piece: Piece, parameters: Any, progress: Progress, /
     ) -> Tables: ...
+    def run_together(self, pieces: Sequence[tuple[Input, Piece]], parameters: Any, /) -> Tables:
+        """Needed only if the analysis sets `together`. Its rows name their files."""
+
     def conclude(self, finished: Finished, parameters: Any, folder: Path, /) -> Findings: ...
 
 
 class Summariser(Protocol):
-    def summarise(self, tables: Tables, parameters: Any, /) -> list[Figure]: ...
+    def summarise(self, tables: Tables, parameters: Any, models: Records, /) -> list[Figure]: ...
 
 
 class Picture(Protocol):
@@ -162,6 +167,8 @@ class Analysis:
     """What a results folder calls the model that was made in it."""
     batch: int = 1
     """How many inputs or pieces make one part."""
+    together: int = 1
+    """How many pieces a thread runs at once."""
     zoomable: bool = False
     """Whether inputs are slides: shown tile by tile, and added up to one ovary."""
     stills: frozenset[str] = frozenset()

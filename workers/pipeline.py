@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -18,12 +19,13 @@ from workers.analysis import (
     batches,
     nth,
     unwatched,
+    within,
 )
 from workers.formats import mrxs
 from workers.formats.tables import join
 from workers.inputs import members
 from workers.parameters import Parameters
-from workers.threads import in_parallel
+from workers.threads import cores, in_parallel
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -66,9 +68,21 @@ def run(
         tables = analysis.engine.run(source, piece, parameters, progress)
         return {name: rows.assign(file=source.name) for name, rows in tables.items()}
 
-    outcome = Outcome()
-    results = _each([source for source, _ in pieces], run_one, outcome, progress)
-    outcome.tables = join(analysis, [tables for _, tables in results])
+    def run_together(group: Sequence[tuple[Input, Piece]]) -> "Tables | None":
+        with suppress(Exception):  # they are then run one by one, to find which is at fault
+            return analysis.engine.run_together(group, parameters)
+        return None
+
+    outcome, tables = Outcome(), []
+    size = min(analysis.together, len(pieces) // cores())
+    for found in in_parallel(run_together, batches(pieces, size)) if size > 1 else []:
+        if found is None:
+            break
+        tables.append(found)
+        progress(min(len(tables) * size / len(pieces), 1))
+    done, pieces = min(len(tables) * size / max(len(pieces), 1), 1), pieces[len(tables) * size :]
+    results = _each([source for source, _ in pieces], run_one, outcome, within(progress, done, 1))
+    outcome.tables = join(analysis, tables + [found for _, found in results])
     return outcome
 
 

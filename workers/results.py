@@ -45,11 +45,13 @@ def finish(
         write_csv(rows, folder / f"{name}.csv")
 
     by_file = _by_file(tables, [source.name for source in good])
+    findings.models[:0] = analysis.engine.models(parameters)
+    records = [model.record() for model in findings.models]
     files: list[FileSummary] = []
     for source in sources:
         progress(len(files) / len(sources) / 2)
         own = by_file.get(source.name)
-        figures = analysis.summary.summarise(own, parameters) if own else []
+        figures = analysis.summary.summarise(own, parameters, records) if own else []
         files.append(
             FileSummary(
                 file=source.name,
@@ -68,8 +70,7 @@ def finish(
     for name, overlay in in_parallel(picture, good[:_REPORT_PICTURES]):
         progress(0.5 + len(pictures) / len(good) / 2)
         pictures[name] = overlay
-    findings.figures[:0] = analysis.summary.summarise(tables, parameters)
-    findings.models[:0] = analysis.engine.models(parameters)
+    findings.figures[:0] = analysis.summary.summarise(tables, parameters, records)
     summary = _publish(analysis, "analyse", parameters, findings, files, no_total, pictures, folder)
     return summary, changed
 

@@ -14,6 +14,8 @@ _RECIPES = {
     "follicles": "follicles",
     "video-heads": "motility",
     "smear-heads": "morphology",
+    "head-parts": "morphology",
+    "cell-backbone": "morphology",
     "head-shape": "morphology",
     "normality": "morphology",
 }

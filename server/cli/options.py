@@ -81,4 +81,6 @@ def read_request(
     found = gather(analysis, [*typed, *further], scratch, action != "analyse")
     for name in lists:
         given[name] = [source.name for texts, source in found if texts & set(given[name])]
-    return model.model_validate(given, context={"find_model": Path}), [each for _, each in found]
+    return model.model_validate(given, context={"find_model": Path, "local": True}), [
+        each for _, each in found
+    ]

@@ -6,12 +6,19 @@ from tempfile import TemporaryDirectory
 from workers import pipeline, results
 from workers.analysis import Input, unwatched
 from workers.catalogue import ANALYSES
+from workers.inputs import gather
 
 
 def _request(kind, action, paths, cache, settings):
     analysis, model = ANALYSES[kind], ANALYSES[kind].parameters_for(action)
     sources = [Input(path.name, path, Path(cache, str(n))) for n, path in enumerate(paths)]
-    return analysis, model.model_validate(settings, context={"find_model": Path}), sources
+    if paths[0].is_dir():
+        sources = [each for _, each in gather(analysis, [str(paths[0])], Path(cache), True)]
+    return (
+        analysis,
+        model.model_validate(settings, context={"find_model": Path, "local": True}),
+        sources,
+    )
 
 
 def analyse(kind, *paths, **settings):
@@ -43,5 +50,7 @@ def refusal(kind, path, **settings):
 
 def figures(kind, found, **settings):
     analysis = ANALYSES[kind]
-    summary = analysis.summary.summarise(found, analysis.parameters.model_validate(settings))
+    parameters = analysis.parameters.model_validate(settings)
+    records = [model.record() for model in analysis.engine.models(parameters)]
+    summary = analysis.summary.summarise(found, parameters, records)
     return {figure.key: figure.value for figure in summary}

@@ -16,7 +16,7 @@ from workers.follicles.labelled import Labelled
 from workers.formats.images import resize
 from workers.formats.plots import plot
 from workers.formats.slides import Box
-from workers.formats.tables import write_csv
+from workers.formats.tables import as_shown, write_csv
 from workers.vision.points import Points, match
 
 Scans = Sequence[tuple[Labelled, Points]]
@@ -104,7 +104,7 @@ def report(
             Figure("f1", "F1", best["f1"]),
             Figure("count_error_percent", "Count error", best["count_error_percent"], "%"),
         ],
-        details={"Scores": table.rename(columns=lambda name: name.replace("_", " ").capitalize())},
+        details={"Scores": as_shown(table)},
         plots={"precision-recall.png": "Any stage. A dot marks the threshold that counts use."},
     )
     if _false_positives(rounds[last], classes, thresholds[last], folder):

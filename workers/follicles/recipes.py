@@ -19,7 +19,8 @@ from workers.formats.images import read_image, rescale
 from workers.formats.slides import Slide
 from workers.vision.augment import restain_and_degrade as vary
 from workers.vision.detector_training import Lesson, Scene, mine, train_detector
-from workers.vision.model_files import Manifest, Model
+from workers.vision.manifest import Manifest
+from workers.vision.model_files import Model
 from workers.vision.points import Points, Tally, match
 from workers.vision.training import untrained
 

@@ -1,10 +1,10 @@
 """Raw follicle counts, over the sections that are not excluded."""
 
-from workers.analysis import Figure, Tables
+from workers.analysis import Figure, Records, Tables
 from workers.follicles import STAGES, FollicleParameters
 
 
-def summarise(tables: Tables, _: FollicleParameters) -> list[Figure]:
+def summarise(tables: Tables, _: FollicleParameters, __: Records) -> list[Figure]:
     sections = tables["sections"][~tables["sections"]["excluded"]]
     stages = tables["follicles"].merge(sections[["file", "section"]])["stage"]
     area_mm2 = float(sections["area_um2"].sum()) / 1e6

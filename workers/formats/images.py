@@ -63,3 +63,19 @@ def as_jpeg(image: Array) -> bytes:
     data = BytesIO()
     Image.fromarray(image).save(data, "JPEG", quality=88)
     return data.getvalue()
+
+
+def view(
+    image: Array, centre: Array, angle: float, zoom: float, side: int, beyond: Array | None = None
+) -> Array:
+    """A square around `centre`, turned so that `angle` (radians) points right.
+
+    Past the image's edge lies the colour `beyond`, or else the nearest pixel's.
+    """
+    fine = max(int(1 / zoom + 0.7), 1)  # sample finely and then average, since warping does not
+    matrix: Array = cv2.getRotationMatrix2D(centre.tolist(), np.degrees(angle), zoom * fine)
+    matrix[:, 2] += (side * fine - 1) / 2 - centre
+    mode = cv2.BORDER_REPLICATE if beyond is None else cv2.BORDER_CONSTANT
+    colour = [0] if beyond is None else beyond.tolist()
+    seen = cv2.warpAffine(image, matrix, (side * fine,) * 2, borderMode=mode, borderValue=colour)
+    return resize(seen, side, side)

@@ -31,7 +31,9 @@ def write_report(
         settings=settings_of(analysis.parameters_for(action)),
         pictures={name: _inline("jpeg", as_jpeg(each.image)) for name, each in pictures.items()},
         legend={key: colour for each in pictures.values() for key, colour in each.legend.items()},
-        address=lambda name: _inline("png", (folder / name).read_bytes()),
+        address=lambda name: _inline(
+            "png" if name.endswith("png") else "jpeg", (folder / name).read_bytes()
+        ),
     )
     (folder / "report.html").write_text(page, "utf-8")
 

@@ -32,7 +32,11 @@ def as_detail(title: str, rows: pd.DataFrame) -> Detail:
     return Detail(title=title, columns=table["columns"], rows=table["data"])
 
 
-def write_csv(rows: pd.DataFrame, path: Path) -> None:
+def as_shown(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.rename(columns=lambda name: name.replace("_", " ").capitalize())
+
+
+def write_csv(rows: pd.DataFrame, path: Path, digits: int | None = None) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     texts = {
         column: rows[column].str.replace(r"^(?=\s*[=+\-@]|[\t\r])", "'", regex=True)
@@ -42,4 +46,5 @@ def write_csv(rows: pd.DataFrame, path: Path) -> None:
         str(column): values.astype("string").str.lower()
         for column, values in rows.select_dtypes("boolean").items()
     }
-    rows.assign(**texts, **flags).to_csv(path, index=False, lineterminator="\n")
+    form = f"%.{digits}g" if digits else None
+    rows.assign(**texts, **flags).to_csv(path, index=False, lineterminator="\n", float_format=form)

@@ -1,37 +1,64 @@
-"""Find, align, measure and classify the heads in one photograph."""
+"""Find, outline, measure and classify the cells in photographs."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-import cv2
 import numpy as np
 import pandas as pd
 
 from tracker.errors import InputError
 from tracker.types import Array
 from workers.analysis import Findings, Finished, Input, Piece, Progress, Tables
-from workers.formats.images import read_image
-from workers.morphology import ANALYSIS, MorphologyParameters
-from workers.morphology.align import Head, aligned_crop, outline_head
-from workers.morphology.locate import central_head, find_heads
-from workers.morphology.summary import notes
+from workers.morphology import ANALYSIS, david, gallery
+from workers.morphology.framing import SHAPE_FIGURES, Frame, frame, shape_figures
+from workers.morphology.locate import FEWEST_PIXELS, heads_in, read_smear
+from workers.morphology.measures import measure, set_aside
+from workers.morphology.outline import Head
+from workers.morphology.settings import MorphologyParameters
+from workers.morphology.shapes_as_text import Explanation, write_path
+from workers.morphology.summary import defect_profile, notes
+from workers.morphology.tails import Tail, trace_tails
 from workers.species import SPECIES
-from workers.vision.classifier import CROP_PX, classify
+from workers.vision.classifier import Decisions, classify, crop_px
+from workers.vision.manifest import Manifest
 from workers.vision.model_files import Model, load, shipped
 
-_FEWEST_PIXELS = 12
+_ROOM_FOR_A_TAIL = 6
+"""In head lengths. No tail is traced in a smaller image."""
+
+
+@dataclass(frozen=True)
+class _Cell:
+    row: dict[str, Any]
+    measured: dict[str, float]
+    shape: Array
+    views: list[tuple[Frame, Array]]
+    """For each classifier, where it looks and what it sees. A cell that is set aside has none."""
 
 
 def models(parameters: MorphologyParameters) -> list[Model]:
+    helpers = [load(shipped(name), name) for name in ("smear-heads", "head-parts")]
+    return [*_classifiers(parameters), *helpers]
+
+
+def _classifiers(parameters: MorphologyParameters) -> list[Model]:
+    """The chosen one and, if that cannot tell debris in a field, one that can."""
     name = parameters.model
-    classifier = load(parameters.own_model or shipped(name), "morphology")
-    if parameters.species not in (classifier.manifest.species or SPECIES):
+    chosen = load(parameters.own_model or shipped(name), "morphology")
+    if parameters.species not in (chosen.manifest.species or SPECIES):
         raise InputError(f"The model {name} does not know {parameters.species} sperm. Use another.")
-    return [classifier, load(shipped("smear-heads"), "smear-heads")]
+    if chosen.manifest.framing == "raw" and not parameters.single:
+        raise InputError(f"The model {name} knows only whole crops. Give it those, with --single.")
+    if parameters.single or parameters.species != "human" or "non-sperm" in chosen.manifest.classes:
+        return [chosen]
+    return [chosen, load(shipped("normality"), "morphology")]
 
 
 def plan(_source: Input, parameters: MorphologyParameters, _: Progress) -> list[Piece]:
     head_px = parameters.mpp and SPECIES[parameters.species].head_length_um / parameters.mpp
-    if head_px and head_px < _FEWEST_PIXELS:
+    if head_px and head_px < FEWEST_PIXELS:
         raise InputError(
             f"At {parameters.mpp:g} µm per pixel a head is {head_px:.0f} pixels long, too few to "
             "show its shape. Check the scale (--mpp), or use a stronger objective."
@@ -40,44 +67,102 @@ def plan(_source: Input, parameters: MorphologyParameters, _: Progress) -> list[
 
 
 def run(source: Input, piece: Piece, parameters: MorphologyParameters, _: Progress) -> Tables:
-    classifier, detector = models(parameters)
-    image = read_image(source.path)
-    if min(image.shape[:2]) < _FEWEST_PIXELS or not np.ptp(image, axis=(0, 1)).any():
-        raise InputError("The image is blank or too small to show a cell. Export it again.")
-    if parameters.single:
-        found = central_head(detector, image)
-    else:
-        found = find_heads(detector, image, piece["head_px"])
-    heads = [outline_head(image, xy, size) for xy, size in zip(found.xy, found.size, strict=True)]
-    crops = [aligned_crop(image, head, classifier.manifest.object_px, CROP_PX) for head in heads]
-
-    rows = []
-    for head, chances in zip(heads, classify(classifier, np.array(crops)), strict=True):
-        row: dict[str, object] = {"x": round(head.xy[0], 1), "y": round(head.xy[1], 1)}
-        row |= {"length_px": head.length, "width_px": head.width}
-        row["angle"] = np.degrees(head.angle) % 360
-        row["excluded"] = None if parameters.single else _set_aside(head, heads, image)
-        if not row["excluded"]:
-            row["label"] = classifier.manifest.classes[chances.argmax()]
-            row["confidence"] = chances.max()
-            if parameters.mpp and row["label"] != "non-sperm":
-                row["length_um"] = head.length * parameters.mpp
-                row["width_um"] = head.width * parameters.mpp
-        rows.append(row)
-    return {"cells": pd.DataFrame(rows, columns=list(ANALYSIS.tables["cells"]))}
+    return run_together([(source, piece)], parameters)
 
 
-def _set_aside(head: Head, heads: list[Head], image: Array) -> str | None:
-    """Why the head's shape cannot be judged, if it cannot."""
-    if (head.outline < 1).any() or (head.outline > np.array(image.shape[1::-1]) - 2).any():
-        return "edge"
-    for other in heads:
-        if other is not head and np.hypot(*(other.xy - head.xy)) < head.length + other.length:
-            outlines = head.outline.astype(np.float32), other.outline.astype(np.float32)
-            if cv2.intersectConvexConvex(*outlines)[0] > 0:
-                return "overlap"
-    return None
+def run_together(pieces: Sequence[tuple[Input, Piece]], parameters: MorphologyParameters) -> Tables:
+    """Networks are much faster on the cells of several photographs at once."""
+    classifiers = _classifiers(parameters)
+    cells = [cell for each in pieces for cell in _cells(*each, classifiers, parameters)]
+    judged = [cell for cell in cells if cell.views]
+    shapes = np.reshape([cell.shape for cell in judged], (-1, SHAPE_FIGURES))
+    decided, *on_debris = (
+        classify(model, np.array([cell.views[n][1] for cell in judged]), shapes)
+        for n, model in enumerate(classifiers)
+    )
+    limits = parameters.david_limits
+    for index, cell in enumerate(judged):
+        if on_debris and _top(classifiers[1].manifest, on_debris[0], index) == "non-sperm":
+            cell.row["excluded"] = "debris"
+            continue
+        seen, side = cell.views[0][0], crop_px(classifiers[0])
+        explained = Explanation(seen.xy, seen.angle, side / seen.zoom, decided.heat[index])
+        cell.row["explanation"] = explained.write()
+        cell.row.update(_verdict(classifiers[0].manifest, decided, index, cell.measured, limits))
+    columns = ["file", *ANALYSIS.tables["cells"]]
+    return {"cells": pd.DataFrame([cell.row for cell in cells], columns=columns, dtype=object)}
+
+
+def _cells(
+    source: Input, piece: Piece, classifiers: Sequence[Model], parameters: MorphologyParameters
+) -> list[_Cell]:
+    image = read_smear(source.path)
+    if not (heads := heads_in(image, piece["head_px"], parameters.single)):
+        return []
+    typical = float(np.median([head.size for head in heads]))
+    tails: Sequence[Tail | None] = [None] * len(heads)
+    if max(image.shape) > _ROOM_FOR_A_TAIL * typical:
+        tails = trace_tails(image, heads, typical)
+    reasons = [None] if parameters.single else set_aside(heads, image)
+
+    def cell(head: Head, tail: Tail | None, reason: str | None) -> _Cell:
+        row = {
+            "file": source.name,
+            "x": round(head.xy[0], 1),
+            "y": round(head.xy[1], 1),
+            "excluded": reason,
+            "length_px": head.length,
+            "width_px": head.width,
+            "angle": np.degrees(head.angle),
+            "outline": write_path(head.outline[:: max(len(head.outline) // 20, 1)]),
+            "tail_path": write_path(tail.path[::2]) if tail and len(tail.path) > 4 else None,
+        }
+        views = []
+        for model in [] if reason else classifiers:
+            seen = frame(head, image, model.manifest, crop_px(model))
+            views.append((seen, seen.crop(image, head.background, crop_px(model))))
+        return _Cell(row, measure(head, tail, typical, parameters.mpp), shape_figures(head), views)
+
+    return list(map(cell, heads, tails, reasons))
+
+
+def _top(manifest: Manifest, decided: Decisions, index: int) -> str:
+    return manifest.classes[int(decided.chances[index].argmax())]
+
+
+def _verdict(
+    manifest: Manifest,
+    decided: Decisions,
+    index: int,
+    measured: dict[str, float],
+    limits: david.Limits,
+) -> dict[str, Any]:
+    """A class that the model was taught takes the place of its rule."""
+    chances, found = decided.chances[index], david.by_rules(measured, limits)
+    label, confidence = _top(manifest, decided, index), chances.max()
+    if manifest.multi_label:
+        taught = dict(zip(manifest.classes, chances.tolist(), strict=True))
+        least = 0.5
+        if taught.pop(david.SEVERAL, 0) >= 0.5:  # then it has at least the likeliest two
+            least = min([least, *sorted(taught.values())[-2:]])
+        is_debris = taught.pop("non-sperm", 0) >= 0.5
+        found |= {name: chance >= least for name, chance in taught.items()}
+        label = "non-sperm" if is_debris else "abnormal" if confidence >= 0.5 else "normal"
+        confidence = max(confidence, 1 - confidence)
+    if label == "non-sperm":
+        return {"label": label, "confidence": confidence}
+    return measured | {
+        "label": label,
+        "confidence": confidence,
+        "defects": david.SEPARATOR.join(name for name in found if found[name]) or None,
+        "assessed": david.SEPARATOR.join(found) or None,
+    }
 
 
 def conclude(finished: Finished, parameters: MorphologyParameters, folder: Path) -> Findings:
-    return Findings(notes=notes(finished.tables, parameters))
+    records = [model.record() for model in models(parameters)]
+    return Findings(
+        notes=notes(finished.tables, parameters, records),
+        details={"Defect profile": defect_profile(finished.tables)},
+        plots=gallery.write_sheets(finished, folder),
+    )

@@ -1,15 +1,52 @@
 """Find the heads in a photograph, with or without knowing its scale."""
 
-import numpy as np
+from pathlib import Path
 
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from tracker.errors import InputError
 from tracker.types import Array
+from workers.formats.images import read_image
+from workers.morphology.outline import Head, outline_heads, windows
 from workers.vision.detector import detect
-from workers.vision.model_files import Model
+from workers.vision.model_files import Model, load, shipped
 from workers.vision.points import Points, suppress
 
+FEWEST_PIXELS = 12
 _HEAD_LENGTHS_PX = (20, 34, 58, 98, 166)
 _MOST_PIXELS = 3e6
 """No smear is photographed so widely that the detector would need to see more than this."""
+
+
+def read_smear(path: Path) -> Array:
+    image = read_image(path)
+    if min(image.shape[:2]) < FEWEST_PIXELS or (image[1:] == image[:-1]).all():
+        raise InputError("The image is blank or too small to show a cell. Export it again.")
+    return image
+
+
+def heads_in(image: Array, head_px: float | None, single: bool) -> list[Head]:
+    detector = load(shipped("smear-heads"), "smear-heads")
+    found = central_head(detector, image) if single else find_heads(detector, image, head_px)
+    return _outlined(image, found)
+
+
+def heads_at(image: Array, xy: Array) -> list[Head]:
+    """The head at each marked place, or what lies there if no head was found."""
+    detector = load(shipped("smear-heads"), "smear-heads")
+    found = find_heads(detector, image, None)
+    found = found if len(found) else central_head(detector, image)
+    distances = cdist(xy, found.xy)
+    nearest = found[distances.argmin(1)]
+    missed = distances.min(1) > nearest.size / 2
+    nearest.xy[missed], nearest.size[missed] = xy[missed], np.median(found.size)
+    return _outlined(image, nearest)
+
+
+def _outlined(image: Array, found: Points) -> list[Head]:
+    model = load(shipped("head-parts"), "head-parts")
+    return outline_heads(model, windows(model, image, found))
 
 
 def find_heads(model: Model, image: Array, head_px: float | None) -> Points:

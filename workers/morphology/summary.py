@@ -1,48 +1,166 @@
 """A sample's morphology. Debris and cells that were set aside never enter the denominator."""
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
 import pandas as pd
 
-from workers.analysis import Figure, Tables
-from workers.morphology import MorphologyParameters
-from workers.statistics import share
+from tracker.types import Array
+from workers.analysis import Figure, Records, Tables
+from workers.morphology import david
+from workers.morphology.settings import MorphologyParameters
+from workers.statistics import corrected_share, share
 
-_DEFECTS = {"normality": ["abnormal"], "head-shape": ["tapered", "pyriform", "amorphous"]}
+NEEDED, WHO_LIMIT = 200, 4
 
 
-def summarise(tables: Tables, parameters: MorphologyParameters) -> list[Figure]:
-    cells, sperm = tables["cells"], _sperm(tables)
-    counts = sperm["label"].value_counts()
-    defects = _DEFECTS.get(parameters.model) or sorted(set(counts.index) - {"normal"})
+class _Sperm:
+    """The columns of the cells that count. Arrays, since this runs once for each photograph too."""
 
-    def median(column: str) -> float | None:
-        return round(float(sperm[column].median()), 2) if sperm[column].notna().any() else None
+    def __init__(self, tables: Tables) -> None:
+        self._cells = tables["cells"]
+        self.labels = self._cells["label"].to_numpy(object, na_value="")
+        self._counts = (self.labels != "") & (self.labels != "non-sperm")
+        self.count = int(self._counts.sum())
+        self.is_normal = self.labels[self._counts] == "normal"
+
+    def names(self, column: str) -> list[list[str]]:
+        texts = self._cells[column].to_numpy(object, na_value="")[self._counts]
+        return [text.split(david.SEPARATOR) if text else [] for text in texts]
+
+    def median(self, column: str) -> float | None:
+        values = self._cells[column].to_numpy(float)[self._counts]
+        known = values[~np.isnan(values)]
+        return round(float(np.median(known)), 2) if len(known) else None
+
+    @property
+    def reviewed(self) -> Array:
+        if "reviewed" not in self._cells:
+            return np.zeros(self.count, bool)
+        return np.asarray(self._cells["reviewed"].to_numpy(bool)[self._counts])
+
+    @property
+    def normals_are_reviewed(self) -> bool:
+        return bool(self.reviewed.any() and self.reviewed[self.is_normal].all())
+
+
+def summarise(tables: Tables, _: MorphologyParameters, models: Records) -> list[Figure]:
+    sperm, model = _Sperm(tables), models[0]
+    counts, defects = Counter(sperm.labels), sperm.names("defects")
+    taught = ["abnormal"] if model.get("multi_label") else model.get("classes", [])
+    labels = [name for name in ["normal", *taught, *counts] if name not in ("", "non-sperm")]
+    flawless = sum(normal and not own for normal, own in zip(sperm.is_normal, defects, strict=True))
+    classed, corrected = _normal_share(sperm, model)
+    return [
+        classed,
+        corrected,
+        Figure("sperm", f"Sperm scored, of {NEEDED} needed", sperm.count),
+        *(Figure(_key(name), name.capitalize(), counts[name]) for name in dict.fromkeys(labels)),
+        Figure("flawless", "Normal, with no measured defect", int(flawless)),
+        Figure("non_sperm", "Not sperm", counts["non-sperm"]),
+        Figure("excluded", "Set aside", counts[""]),
+        *_indices(defects, sperm.names("assessed")),
+        Figure("length_um", "Median length", sperm.median("length_um"), "µm"),
+        Figure("width_um", "Median width", sperm.median("width_um"), "µm"),
+    ]
+
+
+def _key(label: str) -> str:
+    """A lab's own class must not take the place of another figure."""
+    usual = ("normal", "abnormal", "tapered", "pyriform", "amorphous")
+    return label if label in usual else f"class {label}"
+
+
+def _normal_share(sperm: _Sperm, model: Mapping[str, Any]) -> tuple[Figure, Figure]:
+    """The share classed normal, and the share that the model's known errors make likeliest.
+
+    Both get one interval, which spans the exact one and the one that allows for those errors.
+    """
+    has_normal = model.get("multi_label") or "normal" in model.get("classes", ["normal"])
+    normal, total = int(sperm.is_normal.sum()), sperm.count if has_normal else 0
+    classed = share("normal_percent", "Classed normal", normal, total)
+    corrected = Figure("normal_corrected_percent", "Normal, less the model's errors", None, "%")
+    calls = model.get("normal_calls")
+    if not calls or not classed.interval or sperm.reviewed.all():
+        return classed, corrected
+    false = None if sperm.normals_are_reviewed else (calls["false"], calls["abnormal"])
+    value, low, high = corrected_share((normal, total), (calls["found"], calls["normal"]), false)
+    interval = min(low, classed.interval[0]), max(high, classed.interval[1])
+    return replace(classed, interval=interval), replace(corrected, value=value, interval=interval)
+
+
+def _indices(defects: Sequence[list[str]], assessed: Sequence[list[str]]) -> list[Figure]:
+    """They need every David class of every cell, since a missing one would lower them."""
+    is_whole = bool(assessed) and all(david.REGIONS.keys() <= set(own) for own in assessed)
+    regions = [[david.REGIONS[n] for n in own if n in david.REGIONS] for own in defects]
+    abnormal, anomalies = sum(map(bool, regions)), sum(map(len, regions))
+
+    def ratio(above: int, below: int) -> float | None:
+        return round(above / below, 2) if is_whole and below else None
 
     return [
-        share("normal_percent", "Classed normal", int(counts.get("normal", 0)), len(sperm)),
-        Figure("sperm", "Sperm scored", len(sperm)),
-        *(
-            Figure(name, name.capitalize(), int(counts.get(name, 0)))
-            for name in ["normal", *defects]
-        ),
-        Figure("non_sperm", "Not sperm", int((cells["label"] == "non-sperm").sum())),
-        Figure("excluded", "Set aside", int(cells["excluded"].notna().sum())),
-        Figure("length_um", "Median length", median("length_um"), "µm"),
-        Figure("width_um", "Median width", median("width_um"), "µm"),
+        Figure("tzi", "TZI", ratio(sum(len(set(own)) for own in regions), abnormal)),
+        Figure("mai", "MAI", ratio(anomalies, abnormal)),
+        Figure("sdi", "SDI", ratio(anomalies, len(regions))),
     ]
 
 
-def notes(tables: Tables, parameters: MorphologyParameters) -> list[str]:
-    found = [
-        "The interval covers counting error only, not the model's mistakes. Do not compare this "
-        "share with WHO's 4% limit until a person has checked the cells classed normal."
-    ]
-    if (count := len(_sperm(tables))) < 200:
-        found.append(f"{count} sperm were scored. WHO asks for 200: add more fields.")
+def defect_profile(tables: Tables) -> pd.DataFrame:
+    sperm = _Sperm(tables)
+    found, assessed = (
+        Counter(n for own in sperm.names(c) for n in own) for c in ("defects", "assessed")
+    )
+    letters = {anomaly.name: letter for letter, anomaly in david.CLASSES.items()}
+    rows: list[list[object]] = []
+    for name in {**letters, **assessed}:
+        own = share("", "", found[name], assessed[name])
+        result: list[object] = ["not assessed", None, None]
+        if own.interval:
+            result = [found[name], own.value, "{}–{}".format(*own.interval)]
+        rows.append([name.capitalize(), letters.get(name), assessed[name], *result])
+    return pd.DataFrame(rows, columns=["Class", "Code", "Assessed", "Cells", "%", "95% CI"])
+
+
+def notes(tables: Tables, parameters: MorphologyParameters, models: Records) -> list[str]:
+    sperm = _Sperm(tables)
+    classed, _ = _normal_share(sperm, models[0])
+    found = []
+    if classed.interval:
+        found.append(_on_the_interval(sperm, models[0].get("normal_calls")))
+        if parameters.species == "human":
+            found.append(_on_the_limit(sperm, classed.interval))
+    if sperm.count < NEEDED:
+        found.append(f"{sperm.count} sperm were scored. WHO asks for {NEEDED}: add more fields.")
     if parameters.mpp is None:
-        found.append("No scale was given, so there are no lengths in µm.")
+        found.append("No scale was given, so there are no lengths in µm and no classes by size.")
+    if _indices(sperm.names("defects"), sperm.names("assessed"))[-1].value is None:
+        found.append("TZI, MAI and SDI need all twelve classes, and so a model of your own labels.")
     return found
 
 
-def _sperm(tables: Tables) -> pd.DataFrame:
-    cells = tables["cells"]
-    return cells[cells["excluded"].isna() & (cells["label"] != "non-sperm")]
+def _on_the_interval(sperm: _Sperm, calls: Mapping[str, int] | None) -> str:
+    low, high = share("", "", int(sperm.is_normal.sum()), sperm.count).interval or (0, 0)
+    if sperm.reviewed.all():
+        return "Every cell was reviewed, so the interval is the exact one."
+    if not calls:
+        return "The model's error rate is not known, so the interval covers counting error only."
+    errors = f"missed {1 - calls['found'] / calls['normal']:.1%} of normal cells"
+    if not sperm.normals_are_reviewed:
+        errors += f" and called {calls['false'] / calls['abnormal']:.1%} of abnormal ones normal"
+    return (
+        f"In its test the model {errors}. The interval allows for that; by counting alone it is "
+        f"{low}–{high}%. On another stain or microscope the model may err far more."
+    )
+
+
+def _on_the_limit(sperm: _Sperm, interval: tuple[float, float]) -> str:
+    limit = f"WHO's lower reference limit of {WHO_LIMIT}%"
+    if not sperm.normals_are_reviewed:
+        return f"It is compared with {limit} only once the cells classed normal are reviewed."
+    place = (
+        "below" if interval[1] < WHO_LIMIT else "above" if interval[0] >= WHO_LIMIT else "across"
+    )
+    return f"The cells classed normal were reviewed. The interval lies {place} {limit}."

@@ -20,7 +20,8 @@ from workers.species import SPECIES
 from workers.vision.augment import degrade
 from workers.vision.detector import detect
 from workers.vision.detector_training import Lesson, Scene, train_detector
-from workers.vision.model_files import Manifest, Model, for_inference
+from workers.vision.manifest import Manifest
+from workers.vision.model_files import Model, for_inference
 from workers.vision.points import Points, Tally, match
 from workers.vision.training import untrained
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaincinv
 
-from workers.analysis import Figure, Tables
+from workers.analysis import Figure, Records, Tables
 from workers.motility import MotilityParameters
 from workers.statistics import share
 
@@ -44,7 +44,7 @@ def weights(tables: Tables) -> "pd.Series[float]":
     return (lasted / tracks["file"].map(videos["frames"])).clip(upper=1).astype(float)
 
 
-def summarise(tables: Tables, parameters: MotilityParameters) -> list[Figure]:
+def summarise(tables: Tables, parameters: MotilityParameters, _: Records = ()) -> list[Figure]:
     tables = of_sample(tables)
     tracks, weight = tables["tracks"], weights(tables)
     passing = float(tables["videos"]["passing_cells"].sum())

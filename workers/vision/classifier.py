@@ -1,21 +1,46 @@
-"""Classify aligned crops."""
+"""Classify crops, with calibrated confidence and a picture of what drove each decision."""
+
+from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import torch
+from scipy.special import expit, softmax
 
 from tracker.types import Array
+from workers.vision.cell_net import HEAT_CELLS, CellNet
 from workers.vision.model_files import Model
 from workers.vision.networks import as_batch
 
-CROP_PX = 64
+BACKGROUND = 215
+"""The grey that a crop's background is brought to."""
+_BATCH_PIXELS = 32 * 64**2
 
 
-def classify(model: Model, crops: Array) -> Array:
-    """Class probabilities, averaged over each crop and its mirror image about the long axis."""
-    chances = [np.empty((0, len(model.manifest.classes)))]
-    with torch.inference_mode():
-        for start in range(0, len(crops), 64):
-            batch = as_batch(crops[start : start + 64], model.device)
-            both = model.network(torch.cat([batch, batch.flip(2)])).softmax(1)
-            chances.append(both.unflatten(0, (2, -1)).mean(0).cpu().numpy())
-    return np.concatenate(chances)
+@dataclass(frozen=True)
+class Decisions:
+    logits: Array
+    chances: Array
+    heat: Array
+    """For each crop, a coarse map from 0 to 1."""
+
+
+def crop_px(model: Model) -> int:
+    return cast(CellNet, model.network).side
+
+
+def classify(model: Model, crops: Array, shapes: Array) -> Decisions:
+    network, manifest = cast(CellNet, model.network), model.manifest
+    logits = np.empty((len(crops), len(manifest.classes)))
+    heat = np.empty((len(crops), HEAT_CELLS, HEAT_CELLS))
+    step = max(_BATCH_PIXELS // network.members[0].backbone.side ** 2, 2)
+    for start in range(0, len(crops), step):
+        rows = slice(start, start + step)
+        measured = torch.tensor(shapes[rows], dtype=torch.float32, device=model.device)
+        found = network.explain(as_batch(crops[rows], model.device), measured, manifest.multi_label)
+        logits[rows], heat[rows] = (values.cpu().numpy() for values in found)
+    return Decisions(logits, chances(logits / manifest.temperature, manifest.multi_label), heat)
+
+
+def chances(logits: Array, is_multi: bool) -> Array:
+    return np.asarray(expit(logits) if is_multi else softmax(logits, axis=1))

@@ -1,73 +1,190 @@
-"""Teach a classifier from labelled, aligned crops."""
+"""Teach a classifier from labelled crops, by any of the recipes."""
 
-import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
 
 import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
-from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
 
-from tracker.errors import InputError
 from tracker.types import Array
-from workers.analysis import Progress
+from workers.analysis import Progress, batches, nth, unwatched
+from workers.formats.drawing import fill, turned
+from workers.threads import in_parallel
 from workers.vision.augment import degrade, restain
-from workers.vision.classifier import CROP_PX
-from workers.vision.model_files import Model
+from workers.vision.cell_net import CellNet, Member
+from workers.vision.classifier import BACKGROUND, classify
+from workers.vision.deciders import Fitted, quarters
+from workers.vision.manifest import Manifest
+from workers.vision.model_files import Model, for_inference, place
 from workers.vision.networks import as_batch
-from workers.vision.training import fit
+from workers.vision.pretrained import Start
+from workers.vision.training import fit, untrained
 
-ROOMY_PX = 88
-"""Training crops are this wide, so that they can be turned and moved before they are cut."""
-BACKBONE = "timm/resnet18.a1_in1k"
-_LAYERS = {
-    "conv1": "first.conv",
-    "bn1": "first.norm",
-    "conv2": "second.conv",
-    "bn2": "second.norm",
-    "downsample.0": "shortcut.conv",
-    "downsample.1": "shortcut.norm",
-}
+CROP_PX, CLOSE_PX, ROOMY_PX = 104, 64, 128
+"""Training crops are roomy, so that they can be turned and moved before they are cut."""
+_BATCH, _EPOCHS, _MOST_STEPS = 32, 34, 2200
+_MIDDLE = slice((ROOMY_PX - CROP_PX) // 2, (ROOMY_PX + CROP_PX) // 2)
+_DECIDERS = {"fine-tune": "average", "small-cnn": "dense", "frozen": "dense"}
+_RATES = {"adamw": 1.0, "adamax": 2.0, "rmsprop": 0.3, "sgd": 15.0}
 
 
-def start_from_imagenet(model: Model) -> None:
-    try:
-        from huggingface_hub import hf_hub_download
-    except ImportError as error:
-        raise InputError("Training a classifier needs `pip install huggingface_hub`.") from error
-    weights = {}
-    for name, value in load_file(hf_hub_download(BACKBONE, "model.safetensors")).items():
-        if block := re.fullmatch(r"layer([123])\.(\d)\.(.+)\.(\w+)", name):
-            stage, index, layer, kind = block.groups()
-            weights[f"blocks.{2 * int(stage) - 2 + int(index)}.{_LAYERS[layer]}.{kind}"] = value
-        elif stem := re.fullmatch(r"(conv|bn)1\.(\w+)", name):
-            weights[f"stem.{stem[1].replace('bn', 'norm')}.{stem[2]}"] = value
-    model.network.load_state_dict(model.network.state_dict() | weights)
+@dataclass(frozen=True)
+class Examples:
+    crops: Array
+    shapes: Array
+    truth: Array
+    """A column of 0 and 1 for each class, with NaN where it is not known."""
 
 
-def train_classifier(
-    model: Model, crops: Array, labels: Array, steps: int, rng: Generator, progress: Progress
-) -> None:
-    """Draw every class equally often."""
-    chance = 1 / np.bincount(labels)[labels]
-
-    def next_loss() -> Tensor:
-        chosen = rng.choice(len(crops), 32, p=chance / chance.sum())
-        batch = as_batch(np.stack([_vary(crops[index], rng) for index in chosen]), model.device)
-        wanted = torch.from_numpy(labels[chosen]).to(model.device)
-        return functional.cross_entropy(model.network(batch), wanted, label_smoothing=0.05)
-
-    fit(model.network, next_loss, steps, 1.5e-3, progress)
+@dataclass(frozen=True)
+class Recipe:
+    method: str = "fine-tune"
+    optimiser: str = "adamw"
+    rate: float | None = None
+    effort: float = 1.0
+    spans: tuple[int, ...] = (CROP_PX,)
+    """The view of each network."""
+    shape_weight: float = 0.0
 
 
-def _vary(crop: Array, rng: Generator) -> Array:
-    """Small errors of alignment and wide changes of stain. The head's proportions are kept."""
-    angle = rng.normal(0, 7) + 180 * (rng.random() < 0.06)
-    matrix: Array = cv2.getRotationMatrix2D(
-        ((ROOMY_PX - 1) / 2,) * 2, angle, np.exp(rng.normal(0, 0.06))
-    )
-    matrix[:, 2] += rng.normal(0, 1.5, 2) - (ROOMY_PX - CROP_PX) / 2
-    crop = cv2.warpAffine(crop, matrix, (CROP_PX, CROP_PX), borderMode=cv2.BORDER_REPLICATE)
-    return degrade(restain(cv2.flip(crop, 0) if rng.random() < 0.5 else crop, rng, 0.6), rng)
+@dataclass(frozen=True)
+class Course:
+    """Examples and a starting point. Models of any recipe learn from chosen rows of it."""
+
+    about: Manifest
+    start: Start
+    examples: Examples
+    alive: Progress = unwatched
+    """Called while features are worked out, which all folds then share."""
+
+    def train(self, recipe: Recipe, rows: Array, seed: int, progress: Progress) -> Model:
+        is_small = recipe.method == "small-cnn"
+        member = {
+            "backbone": {"kind": "grey"} if is_small else self.start.backbone,
+            "decider": _DECIDERS.get(recipe.method, recipe.method),
+        }
+        architecture: dict[str, Any] = {
+            "side": CROP_PX,
+            "members": [member | {"span": span} for span in recipe.spans],
+            "shape_weight": recipe.shape_weight,
+        }
+        credits = self.about.training_data + ([] if is_small else self.start.credits)
+        update = {"architecture": architecture, "training_data": credits}
+        model = untrained(self.about.model_copy(update=update), seed)
+        network, rng = cast(CellNet, model.network), np.random.default_rng(seed)
+        for index, each in enumerate(network.members):
+            step = nth(progress, index, len(recipe.spans))
+            if not is_small:
+                each.backbone.load_state_dict(self.start.weights)
+            teach = self._teach_decider if _is_frozen(recipe) else self._teach_whole
+            teach(each, recipe, rows, rng, step)
+        if network.by_shape is not None:
+            network.by_shape.fit(self.examples.shapes[rows], self.examples.truth[rows], seed)
+        place(network.eval())
+        return model
+
+    def logits(self, model: Model, recipe: Recipe, rows: Array) -> Array:
+        """What the model makes of rows that it did not learn from."""
+        if _is_frozen(recipe):
+            [member] = cast(CellNet, model.network).members
+            with torch.no_grad():
+                votes = [member.decider(copy[rows].to(model.device)) for copy in self._features[:2]]
+            return np.asarray(torch.stack(votes).mean(0).cpu(), float)
+        crops = self.examples.crops[rows, _MIDDLE, _MIDDLE]
+        return classify(for_inference(model), crops, self.examples.shapes[rows]).logits
+
+    def _teach_whole(
+        self, member: Member, recipe: Recipe, rows: Array, rng: Generator, progress: Progress
+    ) -> None:
+        crops, chance = self.examples.crops, self._balance(rows)
+        device = next(member.parameters()).device
+
+        def next_loss() -> Tensor:
+            chosen = rng.choice(rows, _BATCH, p=chance)
+            varied = np.stack([self._vary(crops[row], member.span, rng) for row in chosen])
+            return self._loss(member(as_batch(varied, device)), chosen)
+
+        is_small = recipe.method == "small-cnn"
+        steps = np.clip(_EPOCHS * len(rows) / _BATCH, 150, _MOST_STEPS) * (3 if is_small else 1)
+        usual = 2e-3 if is_small else 8e-4 if self.start.backbone["kind"] == "crop" else 1e-4
+        rate = recipe.rate or usual * _RATES[recipe.optimiser]
+        fit(member, next_loss, round(steps * recipe.effort), rate, progress, recipe.optimiser)
+
+    def _teach_decider(
+        self, member: Member, recipe: Recipe, rows: Array, rng: Generator, progress: Progress
+    ) -> None:
+        features, decider = self._features, member.decider
+        if isinstance(decider, Fitted):
+            plain = quarters(features[:2, rows].flatten(0, 1)).numpy()
+            decider.fit(plain, np.tile(self.examples.truth[rows], (2, 1)), int(rng.integers(2**31)))
+            return
+        chance, device = self._balance(rows), next(decider.parameters()).device
+
+        def next_loss() -> Tensor:
+            chosen = rng.choice(rows, 2 * _BATCH, p=chance)
+            copies = rng.integers(len(features), size=len(chosen))
+            return self._loss(decider(features[copies, chosen].to(device)), chosen)
+
+        rate = recipe.rate or 1e-3 * _RATES[recipe.optimiser]
+        steps = round(np.clip(len(rows) / 2, 300, _MOST_STEPS) * recipe.effort)
+        fit(decider, next_loss, steps, rate, progress, recipe.optimiser)
+
+    @cached_property
+    def _features(self) -> Tensor:
+        """Of each crop, its mirror image, and two varied copies, which only training draws on."""
+        member = Member(1, CROP_PX, self.start.backbone, "average")
+        member.backbone.load_state_dict(self.start.weights)
+        device = next(place(member.eval()).parameters()).device
+
+        def copies(rows: Any) -> Tensor:
+            self.alive(0)
+            crops, rng = self.examples.crops[rows], np.random.default_rng(rows[0])
+            plain = crops[:, _MIDDLE, _MIDDLE]
+            varied = [self._vary(crop, CROP_PX, rng) for _ in range(2) for crop in crops]
+            batch = as_batch(np.concatenate([plain, plain[:, ::-1], varied]), device)
+            with torch.no_grad():
+                maps = functional.adaptive_avg_pool2d(member.backbone(member.view(batch)), 2)
+            return maps.reshape(4, len(rows), *maps.shape[1:]).cpu()
+
+        groups = batches(list(range(len(self.examples.crops))), 4)
+        return torch.cat(list(in_parallel(copies, groups)), dim=1)
+
+    def _balance(self, rows: Array) -> Array:
+        """Single classes are drawn equally often. Rare ones among several are drawn more often."""
+        truth = np.nan_to_num(self.examples.truth[rows])
+        rarest = (truth / truth.mean(0).clip(1e-9)).max(1).clip(1)
+        weight = np.sqrt(rarest) if self.about.multi_label else rarest
+        return np.asarray(weight / weight.sum())
+
+    def _loss(self, logits: Tensor, rows: Array) -> Tensor:
+        wanted = torch.tensor(self.examples.truth[rows], dtype=torch.float32, device=logits.device)
+        if not self.about.multi_label:
+            return functional.cross_entropy(logits.float(), wanted, label_smoothing=0.05)
+        is_known = (~wanted.isnan()).float()
+        return functional.binary_cross_entropy_with_logits(
+            logits.float(), 0.01 + 0.98 * wanted.nan_to_num(), is_known
+        )
+
+    def _vary(self, crop: Array, side: int, rng: Generator) -> Array:
+        """Errors of alignment, another stain and another edge. The head's proportions are kept."""
+        angle = rng.normal(0, 7) + 180 * (rng.random() < 0.06)
+        if self.about.framing != "aligned":
+            angle = rng.uniform(0, 360)
+        middle = ((ROOMY_PX - 1) / 2,) * 2
+        matrix: Array = cv2.getRotationMatrix2D(middle, angle, np.exp(rng.normal(0, 0.06)))
+        matrix[:, 2] += rng.normal(0, 1.5, 2) - (ROOMY_PX - side) / 2
+        crop = cv2.warpAffine(crop, matrix, (side, side), borderValue=(BACKGROUND,) * 3)
+        for _ in range(rng.choice(4, p=(0.55, 0.2, 0.15, 0.1))):  # the photograph ends here
+            reach = self.about.object_px * rng.uniform(0.8, 1.6)
+            beyond = np.array([[reach, -99], [reach, 99], [199, 99], [199, -99]])
+            fill(crop, side / 2 + turned(beyond, rng.uniform(0, 2 * np.pi)), (BACKGROUND,) * 3)
+        return degrade(restain(cv2.flip(crop, 0) if rng.random() < 0.5 else crop, rng, 0.6), rng)
+
+
+def _is_frozen(recipe: Recipe) -> bool:
+    return recipe.method not in ("fine-tune", "small-cnn")

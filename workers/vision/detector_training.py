@@ -73,7 +73,7 @@ def train_detector(
         maps = network(as_batch(images, model.device))
         return _loss(maps, torch.from_numpy(targets).to(model.device))
 
-    fit(network, next_loss, steps, lesson.rate, progress, lesson.keep_statistics)
+    fit(network, next_loss, steps, lesson.rate, progress, keep_statistics=lesson.keep_statistics)
 
 
 def mine(model: Model, scenes: Iterable[Scene]) -> list[Scene]:

@@ -1,48 +1,23 @@
 """A model file: float16 weights in safetensors, with a manifest. Nothing in it is executed."""
 
 import hashlib
+import json
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import torch
-from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
-from torch import nn
+from torch import Tensor, nn
 
 from tracker.errors import InputError
+from workers.vision.cell_net import CellNet
 from workers.vision.device import best_device
-from workers.vision.networks import Convolution, CropNet, PointNet
-
-
-class Manifest(BaseModel):
-    name: str
-    task: Literal["follicles", "video-heads", "smear-heads", "morphology"]
-    network: Literal["PointNet", "CropNet"]
-    architecture: dict[str, Any] = {}
-    classes: list[str]
-    object_px: float
-    """The size of a typical object in the pixels that the network sees."""
-    threshold: float = 0.0
-    thresholds: dict[str, float] = {}
-    """For the species that need another than `threshold`."""
-    counting_rule: Literal["nucleus", "nucleolus"] | None = None
-    species: list[str] | None = None
-    """The species that the model may be used on; None for any."""
-    training_data: list[str]
-    """Each source with its credit and licence."""
-    trained_on: list[str] = []
-    """The checksums of a lab's own inputs that it learned from, which must not score it."""
-    scores: dict[str, dict[str, float]] = {}
-    """Measured figures, by the data that they were measured on."""
-    tested_on: str = "This model has not been tested."
-
-    def build(self) -> nn.Module:
-        network = PointNet if self.network == "PointNet" else CropNet
-        return network(classes=len(self.classes), **self.architecture)
+from workers.vision.manifest import Manifest
+from workers.vision.networks import Convolution, MaskNet, PointNet
 
 
 @dataclass(frozen=True)
@@ -61,8 +36,14 @@ class Model:
 
     def record(self) -> dict[str, Any]:
         """What a result stores about the model that made it."""
-        fields = {"name", "counting_rule", "tested_on"}
+        fields = {"name", "counting_rule", "tested_on", "classes", "multi_label", "normal_calls"}
         return self.manifest.model_dump(include=fields, exclude_none=True) | {"sha256": self.sha256}
+
+
+def build(manifest: Manifest) -> nn.Module:
+    kind = {"PointNet": PointNet, "MaskNet": MaskNet, "CellNet": CellNet}[manifest.network]
+    network: nn.Module = kind(classes=len(manifest.classes), **manifest.architecture)
+    return network
 
 
 def shipped(name: str) -> Path:
@@ -94,10 +75,11 @@ def for_inference(model: Model) -> Model:
 def load_to_train(path: Path, task: str) -> Model:
     try:
         with safe_open(path, "pt") as file:
-            manifest = Manifest.model_validate_json((file.metadata() or {}).get("manifest", ""))
-        network = manifest.build()
-        network.load_state_dict(load_file(path))
-    except (OSError, SafetensorError, ValidationError, RuntimeError, TypeError) as error:
+            stated = json.loads((file.metadata() or {}).get("manifest", ""))
+        stated, weights = _migrated(stated, load_file(path))
+        network = build(manifest := Manifest.model_validate(stated))
+        network.load_state_dict(weights)
+    except (OSError, SafetensorError, ValueError, RuntimeError, TypeError, KeyError) as error:
         raise InputError(
             f"The model {path.name} is missing or is not a Gametrics model. "
             "Name a shipped model or a file written by `gametrics train`."
@@ -106,6 +88,20 @@ def load_to_train(path: Path, task: str) -> Model:
         raise InputError(f"The model {path.name} is for {manifest.task}. Choose a {task} model.")
     digest = hashlib.sha256(path.read_bytes()).hexdigest()
     return Model(manifest, place(network.eval()), digest)
+
+
+def _migrated(
+    manifest: dict[str, Any], weights: dict[str, Tensor]
+) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """Version 0.1 stored a classifier as one bare network."""
+    if manifest["network"] != "CropNet":
+        return manifest, weights
+    member = {"span": 64, "backbone": {"kind": "crop"}, "decider": "average"}
+    manifest |= {"network": "CellNet", "architecture": {"side": 64, "members": [member]}}
+    return manifest, {
+        f"networks.0.backbone.{name}".replace("backbone.head", "decider"): value
+        for name, value in weights.items()
+    }
 
 
 def place(network: nn.Module) -> nn.Module:

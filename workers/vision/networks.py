@@ -1,4 +1,4 @@
-"""The two networks: one finds centre points, one classifies a crop."""
+"""The fully convolutional networks: one finds centre points, one outlines parts."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -82,32 +82,14 @@ class PointNet(nn.Module):
         return result
 
 
-class _Residual(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        stride = 1 if inputs == outputs else 2
-        self.first = Convolution(inputs, outputs, stride)
-        self.second = Convolution(outputs, outputs)
-        self.shortcut = nn.Identity() if stride == 1 else Convolution(inputs, outputs, stride, 1)
+class MaskNet(PointNet):
+    """The same network with a logit for each class in each cell, and nothing else."""
 
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.relu(self.second(torch.relu(self.first(x))) + self.shortcut(x))
-
-
-class CropNet(nn.Module):
-    """ResNet-18 without its last stage, which a 64 px crop is too small to use."""
-
-    def __init__(self, classes: int) -> None:
-        super().__init__()
-        self.stem = Convolution(3, 64, 2, 7)
-        widths = pairwise([64, 64, 64, 128, 128, 256, 256])
-        self.blocks = nn.Sequential(*(_Residual(before, width) for before, width in widths))
-        self.head = nn.Linear(256, classes)
-
-    def forward(self, x: Tensor) -> Tensor:
-        x = self.blocks(functional.max_pool2d(torch.relu(self.stem(x)), 3, 2, 1))
-        result: Tensor = self.head(x.mean((2, 3)))
-        return result
+    def __init__(
+        self, channels: int, widths: Sequence[int], depths: Sequence[int], stride: int, classes: int
+    ) -> None:
+        super().__init__(channels, widths, depths, stride, classes)
+        self.head = nn.Conv2d(self.head.in_channels, classes, 1)
 
 
 def as_batch(images: Array, device: torch.device) -> Tensor:

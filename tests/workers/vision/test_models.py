@@ -1,17 +1,23 @@
+import json
 from copy import deepcopy
 
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import save_file
 
 from tracker.errors import InputError
 from workers.follicles.detection import find_follicles
 from workers.follicles.simulator import simulate
 from workers.vision import model_files
+from workers.vision.backbones import CropNet
+from workers.vision.classifier import classify
 from workers.vision.detector import detect
 from workers.vision.detector_training import Lesson, Scene, train_detector
 from workers.vision.inference import infer
-from workers.vision.model_files import Manifest, Model
+from workers.vision.manifest import Manifest
+from workers.vision.model_files import Model
+from workers.vision.networks import as_batch
 from workers.vision.points import Points, Tally, match, suppress
 from workers.vision.training import untrained
 
@@ -36,6 +42,22 @@ def test_a_pickle_is_not_a_model(tmp_path):
     torch.save({"weights": torch.zeros(1)}, tmp_path / "model.pt")
     with pytest.raises(InputError, match="not a Gametrics model"):
         model_files.load(tmp_path / "model.pt", "morphology")
+
+
+def test_a_classifier_stored_by_version_0_1_gives_the_same_chances(tmp_path):
+    backbone, head = CropNet().eval(), torch.nn.Linear(256, 2)
+    weights = backbone.state_dict() | {f"head.{k}": v for k, v in head.state_dict().items()}
+    stated = {"name": "old", "task": "morphology", "network": "CropNet", "architecture": {}}
+    stated |= {"classes": ["normal", "abnormal"], "object_px": 24, "training_data": []}
+    save_file(weights, tmp_path / "old.safetensors", {"manifest": json.dumps(stated)})
+    crops = np.random.default_rng(0).integers(0, 255, (3, 64, 64, 3), np.uint8)
+    with torch.no_grad():
+        batch = as_batch(crops, torch.device("cpu"))
+        wanted = sum(head(backbone(x).mean((2, 3))).softmax(1) for x in (batch, batch.flip(2))) / 2
+    model = model_files.load(tmp_path / "old.safetensors", "morphology")
+    assert classify(model, crops, np.empty((3, 0))).chances == pytest.approx(
+        wanted.numpy(), abs=1e-3
+    )
 
 
 def test_a_model_for_another_task():

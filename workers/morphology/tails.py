@@ -1,0 +1,189 @@
+"""Trace each tail from its neck: a beam search for the smoothest line darker than both sides."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from tracker.types import Array
+from workers.formats.drawing import direction
+from workers.formats.images import rescale
+from workers.morphology.outline import Head
+
+_HEAD_PX, _STEP_PX = 30, 6
+"""The field is brought to this size of head, and searched in steps of this length."""
+_LONGEST_HEADS = 13.5
+_BEAM = 40
+_TURNS = np.array([-0.6, -0.35, -0.17, -0.06, 0, 0.06, 0.17, 0.35, 0.6])
+_STIFFNESS, _STEADINESS = 14.0, 0.7
+"""What a squared turn costs, and how much of that falls on changes of curve instead."""
+_GAIN, _DARKER, _FAINTER = 0.3, 0.1, 0.35
+"""What a step on a line earns, and how that moves with the log of its contrast above or below."""
+_DARKENING, _COVERED, _OVERLONG = 0.5, 0.6, 0.75
+"""What a step costs onto a darker line, under a head, and past a usual tail's length."""
+_USUAL_HEADS, _SIDES_PX, _ABOVE_NOISE = 10.5, 4.7, 1.8
+_LOST = 5.0
+"""A line that has fallen this far below its best score has run off the end of its tail."""
+_FAINTEST = 0.004
+"""In optical density. Fainter lines are taken for the camera's noise."""
+
+
+@dataclass(frozen=True)
+class Tail:
+    """In the photograph's pixels."""
+
+    path: Array
+    """From the neck to the tip. It is the neck alone if no tail was found."""
+    midpiece: float
+    is_whole: bool
+    """False if it runs out of the field, or under a head."""
+    ends_bluntly: bool
+    """Whether it is still dark at its tip with nothing beyond, unlike a trace that was lost."""
+
+    @property
+    def length(self) -> float:
+        return float(np.hypot(*np.diff(self.path, axis=0).T).sum())
+
+    @property
+    def straightness(self) -> float:
+        """How far it reaches from the neck, as a share of its length."""
+        return float(np.hypot(*(self.path - self.path[0]).T).max() / self.length)
+
+    def bend(self, head: Head) -> float:
+        """Degrees between the head's axis and the first head's length of tail."""
+        chord = self.path[1:6].mean(0) - self.path[0]
+        cosine = -chord @ direction(head.angle) / np.hypot(*chord)
+        return float(np.degrees(np.arccos(np.clip(cosine, -1, 1))))
+
+
+def trace_tails(image: Array, heads: Sequence[Head], head_px: float) -> list[Tail]:
+    """`head_px` is the length of a typical head."""
+    if not heads:
+        return []
+    zoom = _HEAD_PX / head_px
+    grey = cv2.cvtColor(rescale(image, zoom).astype(np.float32), cv2.COLOR_RGB2GRAY)
+    density = -cv2.log(cv2.GaussianBlur(grey, (0, 0), 0.9) + 1)
+    covered = np.zeros(density.shape, np.uint8)
+    for head in heads:
+        cv2.fillPoly(covered, [np.rint((head.outline + 0.5) * zoom - 0.5).astype(np.int32)], 1)
+    necks = (np.array([head.neck for head in heads]) + 0.5) * zoom - 0.5
+    paths = _search(density, covered, necks, np.array([head.angle for head in heads]) + np.pi)
+
+    # Near the edge or a head, a tail that seems to end may only be hidden.
+    hidden = cv2.dilate(covered, np.ones((17, 17), np.uint8), borderValue=1)
+    tails = []
+    for path in paths:
+        x, y = np.clip(path[-1].round(), 0, np.array(hidden.shape[::-1]) - 1).astype(int)
+        midpiece = _midpiece(density, path) / zoom
+        tails.append(
+            Tail((path + 0.5) / zoom - 0.5, midpiece, not hidden[y, x], _is_blunt(density, path))
+        )
+    return tails
+
+
+def _search(density: Array, covered: Array, necks: Array, angles: Array) -> list[Array]:
+    noise = 1.48 * np.median(np.abs(np.diff(density[::4, ::4], 2, axis=1))) / 2
+    least = max(_ABOVE_NOISE * float(noise), _FAINTEST)
+    first = np.linspace(-1.9, 1.9, _BEAM)
+    count = len(necks)
+    xy = np.repeat(necks[:, None], _BEAM, 1)
+    heading = angles[:, None] + first
+    score = np.tile(-0.5 * first**2, (count, 1))
+    best, turned = np.full_like(score, -1.0), np.zeros_like(score)
+    cells, usual = np.arange(count)[:, None], np.full_like(score, 2.0)
+    history, top, lengths = [], np.zeros(count), np.zeros(count, int)
+
+    for step in range(round(_LONGEST_HEADS * _HEAD_PX / _STEP_PX)):
+        headings = (heading[..., None] + _TURNS).reshape(count, -1)
+        parents = np.arange(headings.shape[1]) // len(_TURNS)
+        turns = np.tile(_TURNS, _BEAM)
+        places = xy[:, parents] + direction(headings) * _STEP_PX
+        contrast = _contrast(density, places, headings, np.interp(step, (3, 9), (7, _SIDES_PX)))
+        strength = np.log(np.maximum(contrast / least, np.exp(-1.5)))
+        gain = np.minimum(_FAINTER * strength, _GAIN + _DARKER * strength)
+        # A tail only grows fainter, so a darker line is another's.
+        gain -= _DARKENING * np.clip(strength - usual[:, parents] - 0.3, 0, 1) * (step > 3)
+        gain[_sample(covered, places) > 0] = -_COVERED if step else -1
+        is_out = np.isnan(strength)
+        gain[is_out] = _GAIN
+        gain -= _OVERLONG * (step * _STEP_PX > _USUAL_HEADS * _HEAD_PX)
+        # A steady curve costs less than a corner, so that loops are followed and crossings passed.
+        cost = (1 - _STEADINESS) * turns**2 + _STEADINESS * (turns - turned[:, parents]) ** 2
+        scores = score[:, parents] + gain - _STIFFNESS * cost * (1 if step > 1 else 0.3)
+        scores[scores < best[:, parents] - _LOST] = -np.inf
+
+        kept = _best_distinct(scores, places, headings)
+        xy, heading, score = places[cells, kept], headings[cells, kept], scores[cells, kept]
+        turned = 0.5 * turned[cells, parents[kept]] + 0.5 * turns[kept]
+        usual = 0.75 * usual[cells, parents[kept]] + 0.25 * np.nan_to_num(strength[cells, kept])
+        best = np.maximum(best[cells, parents[kept]], score)
+        history.append((xy, parents[kept]))
+        lengths[score[:, 0] > top] = step + 1
+        top = np.maximum(top, score[:, 0])
+        if np.isinf(score[:, 0]).all():
+            break
+
+    paths = []
+    for cell, steps in enumerate(lengths):
+        path, place = [], 0
+        for places, parents in reversed(history[:steps]):
+            path.append(places[cell, place])
+            place = parents[cell, place]
+        whole = np.array([necks[cell], *reversed(path)])
+        inside = ((whole >= 0) & (whole < density.shape[::-1])).all(1)
+        paths.append(whole[: max(np.cumprod(inside).sum(), 1)])
+    return paths
+
+
+def _best_distinct(scores: Array, places: Array, headings: Array) -> Array:
+    """The best candidates for each cell, with near copies last so that rival lines survive."""
+    x, y = np.moveaxis(places // 2.5, -1, 0)
+    keys = (x * 2**16 + y) * 64 + headings % (2 * np.pi) // 0.15
+    order = np.lexsort((-scores, keys), axis=1)
+    is_copy = np.zeros(scores.shape, bool)
+    repeated = np.diff(np.take_along_axis(keys, order, 1), axis=1) == 0
+    np.put_along_axis(is_copy, order[:, 1:], repeated, 1)
+    return np.argsort(np.where(is_copy, np.inf, -scores), axis=1, kind="stable")[:, :_BEAM]
+
+
+def _contrast(density: Array, places: Array, headings: Array, reach_px: float) -> Array:
+    """How much darker each step is than its sides. The edge of a stain has one dark side."""
+    along = direction(headings)
+    across = along[..., ::-1] * (-reach_px, reach_px)
+    left, middle, right = (
+        sum(_sample(density, places + side * across - back * along) for back in (0, 2, 4)) / 3
+        for side in (-1, 0, 1)
+    )
+    return np.asarray(middle - 0.75 * np.maximum(left, right) - 0.25 * np.minimum(left, right))
+
+
+def _sample(image: Array, places: Array) -> Array:
+    """Values at places of shape (row, column, 2); not a number outside a picture of floats."""
+    outside = np.nan if image.dtype == np.float32 else 0
+    return cv2.remap(image, places.astype(np.float32), None, cv2.INTER_LINEAR, borderValue=outside)
+
+
+def _is_blunt(density: Array, path: Array) -> bool:
+    if len(path) < 8:
+        return False
+    steps = np.diff(path, axis=0)
+    headings = np.arctan2(steps[:, 1], steps[:, 0])
+    own = _contrast(density, path[None, 1:], headings[None], _SIDES_PX)[0]
+    fan = np.repeat(headings[-1] + np.linspace(-1.2, 1.2, 13)[:, None], 3, axis=1)
+    ahead = path[-1] + direction(fan) * _STEP_PX * np.array([1.5, 2.5, 3.5])[:, None]
+    beyond = _contrast(density, ahead, fan, _SIDES_PX).mean(1).max()
+    tip = np.median(own[-5:-1])
+    return bool(tip > 0.6 * np.median(own[len(own) // 2 :]) and beyond < 0.25 * tip)
+
+
+def _midpiece(density: Array, path: Array) -> float:
+    """The length at which the stain across the tail falls off most, between 0.6 and 2 heads."""
+    if len(path) < 14:
+        return np.nan
+    start, steps = path[:13], np.diff(path[:14], axis=0)
+    across = steps[:, None, ::-1] * (-1, 1) / _STEP_PX * np.arange(-7, 8)[:, None]
+    sections = _sample(density, (start + steps / 2)[:, None] + across)
+    stain = np.log(np.maximum(sections[:, 3:-3].mean(1) - sections.min(1), _FAINTEST))
+    drops = [stain[max(n - 3, 1) : n].mean() - stain[n : n + 3].mean() for n in range(3, 11)]
+    return float((3 + np.argmax(drops)) * _STEP_PX)
