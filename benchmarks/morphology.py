@@ -35,7 +35,9 @@ def evaluate(inputs: Path, out: Path, *options: str) -> pd.DataFrame:
 def hushem(folder: Path) -> None:
     """Five folds, three seeds."""
     cells = public_data() / "morphology/hushem"
-    runs = [evaluate(cells, folder, f"--seed={seed}")["accuracy"][0] for seed in range(3)]
+    runs = [
+        evaluate(cells, folder, f"--seed={seed}", "--view=1.8")["accuracy"][0] for seed in range(3)
+    ]
     print(f"Mean accuracy {np.mean(runs):.3f}")
 
 

@@ -12,6 +12,7 @@ ANALYSIS = Analysis(
     suffixes=frozenset({".bmp", ".png", ".jpg", ".jpeg", ".tif", ".tiff"}),
     table_suffixes=frozenset({".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods"}),
     parameters=MorphologyParameters,
+    headline=("normal_percent", "normal_corrected_percent", "sperm"),
     training=MorphologyTraining,
     tables={
         "cells": {

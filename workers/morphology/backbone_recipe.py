@@ -33,14 +33,12 @@ def cell_backbone(_data: Path, effort: float, progress: Progress) -> Model:
     rng = np.random.default_rng(0)
     cells = [_cell(rng) for _ in range(round(24000 * effort) + 50)]
     crops, truth = map(np.array, zip(*cells, strict=True))
-    course = Course(about, imagenet_resnet(), Examples(crops, np.empty((len(crops), 0)), truth))
-    return course.train(
-        Recipe(rate=1.3e-3, effort=1.5 * effort), np.arange(len(crops)), 0, progress
-    )
+    course = Course(about, imagenet_resnet(), Examples(crops, truth))
+    return course.train(Recipe(rate=1.3e-3, effort=effort), np.arange(len(crops)), 0, progress)
 
 
 def _cell(rng: Generator) -> tuple[Array, Array]:
-    """At the size of either view that a classifier takes."""
+    """At the size of either shipped classifier's view."""
     smear = close_up(rng, 144, 42, SHAPES[rng.integers(len(SHAPES))])
     cell = smear.cells[0]
     ratio, size = cell.length / cell.width, np.sqrt(1.5 * cell.length * cell.width)

@@ -12,7 +12,7 @@ from tracker.errors import InputError
 from tracker.types import Array
 from workers.analysis import Findings, Finished, Input, Piece, Progress, Tables
 from workers.morphology import ANALYSIS, david, gallery
-from workers.morphology.framing import SHAPE_FIGURES, Frame, frame, shape_figures
+from workers.morphology.framing import Frame, frame
 from workers.morphology.locate import FEWEST_PIXELS, heads_in, read_smear
 from workers.morphology.measures import measure, set_aside
 from workers.morphology.outline import Head
@@ -33,7 +33,6 @@ _ROOM_FOR_A_TAIL = 6
 class _Cell:
     row: dict[str, Any]
     measured: dict[str, float]
-    shape: Array
     views: list[tuple[Frame, Array]]
     """For each classifier, where it looks and what it sees. A cell that is set aside has none."""
 
@@ -75,9 +74,8 @@ def run_together(pieces: Sequence[tuple[Input, Piece]], parameters: MorphologyPa
     classifiers = _classifiers(parameters)
     cells = [cell for each in pieces for cell in _cells(*each, classifiers, parameters)]
     judged = [cell for cell in cells if cell.views]
-    shapes = np.reshape([cell.shape for cell in judged], (-1, SHAPE_FIGURES))
     decided, *on_debris = (
-        classify(model, np.array([cell.views[n][1] for cell in judged]), shapes)
+        classify(model, np.array([cell.views[n][1] for cell in judged]))
         for n, model in enumerate(classifiers)
     )
     limits = parameters.david_limits
@@ -121,7 +119,7 @@ def _cells(
         for model in [] if reason else classifiers:
             seen = frame(head, image, model.manifest, crop_px(model))
             views.append((seen, seen.crop(image, head.background, crop_px(model))))
-        return _Cell(row, measure(head, tail, typical, parameters.mpp), shape_figures(head), views)
+        return _Cell(row, measure(head, tail, typical, parameters.mpp), views)
 
     return list(map(cell, heads, tails, reasons))
 

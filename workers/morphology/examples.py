@@ -8,7 +8,7 @@ import numpy as np
 from tracker.errors import InputError, about
 from tracker.types import Array
 from workers.analysis import Input, Progress
-from workers.morphology.framing import SHAPE_FIGURES, frame, shape_figures
+from workers.morphology.framing import frame
 from workers.morphology.labels import Labels
 from workers.morphology.locate import heads_at, heads_in, read_smear
 from workers.threads import in_parallel
@@ -22,7 +22,6 @@ def cut_out(labels: Labels, manifests: Sequence[Manifest], progress: Progress) -
     for row, spot in enumerate(labels.spots):
         rows[spot.source].append(row)
     crops = np.empty((len(manifests), len(labels.spots), ROOMY_PX, ROOMY_PX, 3), np.uint8)
-    shapes = np.empty((len(labels.spots), SHAPE_FIGURES))
 
     def cut(source: Input) -> None:
         with about(source.name):
@@ -31,7 +30,6 @@ def cut_out(labels: Labels, manifests: Sequence[Manifest], progress: Progress) -
             _check_places(places, len(rows[source]), image, manifests)
             heads = heads_at(image, np.array(places)) if places else heads_in(image, None, True)
         for row, head in zip(rows[source], heads, strict=True):
-            shapes[row] = shape_figures(head)
             for index, manifest in enumerate(manifests):
                 side = manifest.architecture.get("side", CROP_PX)
                 seen = frame(head, image, manifest, side)
@@ -39,7 +37,7 @@ def cut_out(labels: Labels, manifests: Sequence[Manifest], progress: Progress) -
 
     for done, _ in enumerate(in_parallel(cut, rows)):
         progress(done / len(rows))
-    return [Examples(own, shapes, labels.truth) for own in crops]
+    return [Examples(own, labels.truth) for own in crops]
 
 
 def _check_places(

@@ -4,14 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 import numpy as np
 
 from tracker.errors import InputError, about
 from tracker.tables import Table, find, read_table, simplified
 from workers.analysis import Input
-from workers.formats.names import folded
+from workers.formats.names import Finder
 from workers.morphology import ANALYSIS, david
 
 Said = dict[str, float] | None
@@ -69,19 +68,11 @@ def _is_header(headings: Sequence[str]) -> bool:
 
 
 def _spots(table: Table, sheet: Input, images: Sequence[Input]) -> list[Spot]:
-    by_ending = defaultdict(list)
-    for image in images:
-        parts = PurePosixPath(folded(image.name)).parts
-        for ending in ("/".join(parts[start:]) for start in range(len(parts))):
-            for key in {ending, ending.rpartition(".")[0]}:
-                by_ending[key].append(image)
+    by_name, finder = {image.name: image for image in images}, Finder(i.name for i in images)
     beside = sheet.name.rpartition("/")[0]
 
     def named(line: object, text: str) -> Input:
-        parts = PurePosixPath(folded(text.removeprefix("'").replace("\\", "/"))).parts
-        tries = (by_ending.get("/".join(parts[start:])) for start in range(len(parts)))
-        found = by_ending.get(folded(f"{beside}/{text}")) or next(filter(None, tries), [])
-        found = [image for image in found if image.name == text] or found
+        found = [text] if text in by_name else finder.find(f"{beside}/{text}") or finder.find(text)
         if len(found) != 1:
             cause = (
                 "could be several images. Give its folder too"
@@ -89,7 +80,7 @@ def _spots(table: Table, sheet: Input, images: Sequence[Input]) -> list[Spot]:
                 else "is not among the images. Add it, or remove the line"
             )
             raise InputError(f"Line {line} names {text[:60]!r}, which {cause}.")
-        return found[0]
+        return by_name[found[0]]
 
     def column(*patterns: str) -> list[str]:
         heading = table.find(*patterns)

@@ -108,7 +108,7 @@ def _by_majority(
     is_decided = ~np.isnan(truth).all(1) if is_multi else truth.sum(1) == 1
     if undecided := int((~is_decided).sum()):
         notes.append(f"{undecided} cells have no label that most experts gave, and were left out.")
-    kept = is_decided & (is_multi or truth[:, common].any(1))
+    kept: Array = is_decided & (is_multi or truth[:, common].any(1))
     return Labels(
         [spot for spot, keep in zip(spots, kept, strict=True) if keep],
         [name for name in classes if name not in rare],

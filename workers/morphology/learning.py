@@ -17,7 +17,6 @@ from workers.morphology.settings import MorphologyTraining, listed, rates
 from workers.vision import model_files
 from workers.vision.classifier import classify, crop_px
 from workers.vision.classifier_training import (
-    CLOSE_PX,
     CROP_PX,
     ROOMY_PX,
     Course,
@@ -30,7 +29,6 @@ from workers.vision.model_files import Model
 from workers.vision.pretrained import start_for
 
 _MOST_CONFIGURATIONS, _ENOUGH_TO_SCORE = 48, 400
-_SHAPE_WEIGHT = 0.3
 
 
 @dataclass(frozen=True)
@@ -75,9 +73,6 @@ def configurations(parameters: MorphologyTraining) -> list[Configuration]:
         recipe = Recipe(method, optimiser, rate or None, parameters.effort)
         if method in ("knn", "svm", "forest"):
             recipe = Recipe(method)
-        elif method == "fine-tune" and backbone == "shipped":
-            weight = _SHAPE_WEIGHT * (framing == "aligned")
-            recipe = replace(recipe, spans=(CLOSE_PX, CROP_PX), shape_weight=weight)
         found.append(
             Configuration("shipped" if method == "small-cnn" else backbone, framing, recipe)
         )
@@ -162,7 +157,7 @@ def _comparable(labels: Labels, parameters: MorphologyTraining, tested: Array) -
         return None
     if any(labels.spots[row].source.sha256 in seen for row in tested):
         labels.notes.append(
-            f"The model {parameters.model} learned from these cells, so it is not scored."
+            f"The model {parameters.model} learned from these cells, so is not scored."
         )
         return None
     return model
@@ -171,7 +166,7 @@ def _comparable(labels: Labels, parameters: MorphologyTraining, tested: Array) -
 def _unchanged(model: Model, labels: Labels, examples: Examples, folds: Sequence[Array]) -> HeldOut:
     rows, margin = np.concatenate(folds), (ROOMY_PX - crop_px(model)) // 2
     crops = examples.crops[rows, margin:-margin, margin:-margin]
-    logits = classify(model, crops, examples.shapes[rows]).logits
+    logits = classify(model, crops).logits
     own = logits[:, [model.manifest.classes.index(name) for name in labels.classes]]
     return HeldOut(folds, own, labels.truth[rows], labels.multi_label)
 
@@ -185,7 +180,7 @@ def finished(model: Model, labels: Labels, result: HeldOut, cells: str) -> Model
         "normal_calls": evaluation.normal_calls(labels, result),
         "trained_on": sorted({spot.source.sha256 for spot in labels.spots}),
         "scores": {"held-out cells": scores},
-        "tested_on": f"Trained the same way without them, it called {scores['accuracy']:.1%} {unit} "
-        f"{len(result.truth)} {cells} as their labellers did.",
+        "tested_on": f"Trained the same way without them, it called {scores['accuracy']:.1%} "
+        f"{unit} {len(result.truth)} {cells} as their labellers did.",
     }
     return Model(model.manifest.model_copy(update=update), model.network)

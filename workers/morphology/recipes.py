@@ -21,24 +21,26 @@ __all__ = ["cell_backbone", "head_parts", "head_shape", "normality", "smear_head
 
 
 def head_shape(data: Path, effort: float, progress: Progress) -> Model:
-    return _classifier("head-shape", HUSHEM, data, effort, progress)
+    return _classifier("head-shape", HUSHEM, 1.8, data, effort, progress)
 
 
 def normality(data: Path, effort: float, progress: Progress) -> Model:
-    return _classifier("normality", SMIDS, data, effort, progress)
+    return _classifier("normality", SMIDS, 2.9, data, effort, progress)
 
 
 def _classifier(
-    name: str, collection: Collection, data: Path, effort: float, progress: Progress
+    name: str, collection: Collection, view: float, data: Path, effort: float, progress: Progress
 ) -> Model:
-    """What `gametrics train` does by default, but scored and calibrated on all five folds."""
+    """What `gametrics train` does, but scored and calibrated on all five folds."""
     paths, indices = zip(*collection.photographs(data), strict=True)
     spots = [
         Spot(Input(path.name, path, path, sha256=hashlib.sha256(path.read_bytes()).hexdigest()))
         for path in paths
     ]
     labels = Labels(spots, list(collection.folders), np.eye(len(collection.folders))[[*indices]])
-    parameters = MorphologyTraining.model_validate({"species": "human", "effort": effort})
+    parameters = MorphologyTraining.model_validate(
+        {"species": "human", "effort": effort, "view": view}
+    )
     [chosen] = configurations(parameters)
     examples = cut_out(labels, [chosen.about(labels, parameters)], progress=lambda _: None)
     about = chosen.about(labels, parameters).model_copy(

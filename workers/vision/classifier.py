@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
-import torch
 from scipy.special import expit, softmax
 
 from tracker.types import Array
-from workers.vision.cell_net import HEAT_CELLS, CellNet
+from workers.vision.cell_net import CellNet
 from workers.vision.model_files import Model
 from workers.vision.networks import as_batch
 
@@ -21,7 +20,7 @@ _BATCH_PIXELS = 32 * 64**2
 class Decisions:
     logits: Array
     chances: Array
-    heat: Array
+    heat: list[Array]
     """For each crop, a coarse map from 0 to 1."""
 
 
@@ -29,16 +28,16 @@ def crop_px(model: Model) -> int:
     return cast(CellNet, model.network).side
 
 
-def classify(model: Model, crops: Array, shapes: Array) -> Decisions:
+def classify(model: Model, crops: Array) -> Decisions:
     network, manifest = cast(CellNet, model.network), model.manifest
     logits = np.empty((len(crops), len(manifest.classes)))
-    heat = np.empty((len(crops), HEAT_CELLS, HEAT_CELLS))
-    step = max(_BATCH_PIXELS // network.members[0].backbone.side ** 2, 2)
+    heat: list[Array] = []
+    step = max(_BATCH_PIXELS // network.backbone.side**2, 2)
     for start in range(0, len(crops), step):
         rows = slice(start, start + step)
-        measured = torch.tensor(shapes[rows], dtype=torch.float32, device=model.device)
-        found = network.explain(as_batch(crops[rows], model.device), measured, manifest.multi_label)
-        logits[rows], heat[rows] = (values.cpu().numpy() for values in found)
+        found = network.explain(as_batch(crops[rows], model.device), manifest.multi_label)
+        logits[rows], maps = (values.cpu().numpy() for values in found)
+        heat.extend(maps)
     return Decisions(logits, chances(logits / manifest.temperature, manifest.multi_label), heat)
 
 

@@ -12,11 +12,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from tracker.types import Array
-from workers.analysis import Progress, batches, nth, unwatched
+from workers.analysis import Progress, batches, unwatched
 from workers.formats.drawing import fill, turned
 from workers.threads import in_parallel
 from workers.vision.augment import degrade, restain
-from workers.vision.cell_net import CellNet, Member
+from workers.vision.cell_net import CellNet
 from workers.vision.classifier import BACKGROUND, classify
 from workers.vision.deciders import Fitted, quarters
 from workers.vision.manifest import Manifest
@@ -25,9 +25,9 @@ from workers.vision.networks import as_batch
 from workers.vision.pretrained import Start
 from workers.vision.training import fit, untrained
 
-CROP_PX, CLOSE_PX, ROOMY_PX = 104, 64, 128
+CROP_PX, ROOMY_PX = 104, 128
 """Training crops are roomy, so that they can be turned and moved before they are cut."""
-_BATCH, _EPOCHS, _MOST_STEPS = 32, 34, 2200
+_BATCH, _EPOCHS, _MOST_STEPS, _MIXING_FROM_STEPS = 32, 45, 3300, 1000
 _MIDDLE = slice((ROOMY_PX - CROP_PX) // 2, (ROOMY_PX + CROP_PX) // 2)
 _DECIDERS = {"fine-tune": "average", "small-cnn": "dense", "frozen": "dense"}
 _RATES = {"adamw": 1.0, "adamax": 2.0, "rmsprop": 0.3, "sgd": 15.0}
@@ -36,7 +36,6 @@ _RATES = {"adamw": 1.0, "adamax": 2.0, "rmsprop": 0.3, "sgd": 15.0}
 @dataclass(frozen=True)
 class Examples:
     crops: Array
-    shapes: Array
     truth: Array
     """A column of 0 and 1 for each class, with NaN where it is not known."""
 
@@ -47,9 +46,6 @@ class Recipe:
     optimiser: str = "adamw"
     rate: float | None = None
     effort: float = 1.0
-    spans: tuple[int, ...] = (CROP_PX,)
-    """The view of each network."""
-    shape_weight: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -64,61 +60,66 @@ class Course:
 
     def train(self, recipe: Recipe, rows: Array, seed: int, progress: Progress) -> Model:
         is_small = recipe.method == "small-cnn"
-        member = {
+        architecture = {
+            "side": CROP_PX,
             "backbone": {"kind": "grey"} if is_small else self.start.backbone,
             "decider": _DECIDERS.get(recipe.method, recipe.method),
-        }
-        architecture: dict[str, Any] = {
-            "side": CROP_PX,
-            "members": [member | {"span": span} for span in recipe.spans],
-            "shape_weight": recipe.shape_weight,
         }
         credits = self.about.training_data + ([] if is_small else self.start.credits)
         update = {"architecture": architecture, "training_data": credits}
         model = untrained(self.about.model_copy(update=update), seed)
         network, rng = cast(CellNet, model.network), np.random.default_rng(seed)
-        for index, each in enumerate(network.members):
-            step = nth(progress, index, len(recipe.spans))
-            if not is_small:
-                each.backbone.load_state_dict(self.start.weights)
-            teach = self._teach_decider if _is_frozen(recipe) else self._teach_whole
-            teach(each, recipe, rows, rng, step)
-        if network.by_shape is not None:
-            network.by_shape.fit(self.examples.shapes[rows], self.examples.truth[rows], seed)
+        if not is_small:
+            network.backbone.load_state_dict(self.start.weights)
+        teach = self._teach_decider if _is_frozen(recipe) else self._teach_whole
+        teach(network, recipe, rows, rng, progress)
         place(network.eval())
         return model
 
     def logits(self, model: Model, recipe: Recipe, rows: Array) -> Array:
         """What the model makes of rows that it did not learn from."""
         if _is_frozen(recipe):
-            [member] = cast(CellNet, model.network).members
+            network = cast(CellNet, model.network)
             with torch.no_grad():
-                votes = [member.decider(copy[rows].to(model.device)) for copy in self._features[:2]]
+                votes = [
+                    network.decider(copy[rows].to(model.device)) for copy in self._features[:2]
+                ]
             return np.asarray(torch.stack(votes).mean(0).cpu(), float)
         crops = self.examples.crops[rows, _MIDDLE, _MIDDLE]
-        return classify(for_inference(model), crops, self.examples.shapes[rows]).logits
+        return classify(for_inference(model), crops).logits
 
     def _teach_whole(
-        self, member: Member, recipe: Recipe, rows: Array, rng: Generator, progress: Progress
+        self, network: CellNet, recipe: Recipe, rows: Array, rng: Generator, progress: Progress
     ) -> None:
         crops, chance = self.examples.crops, self._balance(rows)
-        device = next(member.parameters()).device
+        device = next(network.parameters()).device
 
         def next_loss() -> Tensor:
             chosen = rng.choice(rows, _BATCH, p=chance)
-            varied = np.stack([self._vary(crops[row], member.span, rng) for row in chosen])
-            return self._loss(member(as_batch(varied, device)), chosen)
+            varied = np.stack([self._vary(crops[row], rng) for row in chosen])
+            batch = as_batch(varied, device)
+            if steps < _MIXING_FROM_STEPS or self.about.multi_label:
+                return self._loss(network(batch), chosen)
+            # Mixup: blends of two cells keep a long run from learning doubtful labels by heart.
+            own = float(rng.beta(0.3, 0.3))
+            logits = network(own * batch + (1 - own) * batch.roll(1, 0))
+            losses = self._loss(logits, chosen), self._loss(logits, np.roll(chosen, 1))
+            return own * losses[0] + (1 - own) * losses[1]
 
         is_small = recipe.method == "small-cnn"
-        steps = np.clip(_EPOCHS * len(rows) / _BATCH, 150, _MOST_STEPS) * (3 if is_small else 1)
-        usual = 2e-3 if is_small else 8e-4 if self.start.backbone["kind"] == "crop" else 1e-4
+        steps = np.clip(_EPOCHS * len(rows) / _BATCH - 50, 150, _MOST_STEPS) * (
+            3 if is_small else 1
+        )
+        # A few examples must not pull the shipped backbone far from what it has learned.
+        usual = 3e-4 * (steps / 150) ** 0.5
+        usual = 2e-3 if is_small else usual if self.start.backbone["kind"] == "crop" else 1e-4
         rate = recipe.rate or usual * _RATES[recipe.optimiser]
-        fit(member, next_loss, round(steps * recipe.effort), rate, progress, recipe.optimiser)
+        fit(network, next_loss, round(steps * recipe.effort), rate, progress, recipe.optimiser)
 
     def _teach_decider(
-        self, member: Member, recipe: Recipe, rows: Array, rng: Generator, progress: Progress
+        self, network: CellNet, recipe: Recipe, rows: Array, rng: Generator, progress: Progress
     ) -> None:
-        features, decider = self._features, member.decider
+        features, decider = self._features, network.decider
         if isinstance(decider, Fitted):
             plain = quarters(features[:2, rows].flatten(0, 1)).numpy()
             decider.fit(plain, np.tile(self.examples.truth[rows], (2, 1)), int(rng.integers(2**31)))
@@ -137,18 +138,18 @@ class Course:
     @cached_property
     def _features(self) -> Tensor:
         """Of each crop, its mirror image, and two varied copies, which only training draws on."""
-        member = Member(1, CROP_PX, self.start.backbone, "average")
-        member.backbone.load_state_dict(self.start.weights)
-        device = next(place(member.eval()).parameters()).device
+        network = CellNet(1, CROP_PX, self.start.backbone, "average")
+        network.backbone.load_state_dict(self.start.weights)
+        device = next(place(network.eval()).parameters()).device
 
         def copies(rows: Any) -> Tensor:
             self.alive(0)
             crops, rng = self.examples.crops[rows], np.random.default_rng(rows[0])
             plain = crops[:, _MIDDLE, _MIDDLE]
-            varied = [self._vary(crop, CROP_PX, rng) for _ in range(2) for crop in crops]
+            varied = [self._vary(crop, rng) for _ in range(2) for crop in crops]
             batch = as_batch(np.concatenate([plain, plain[:, ::-1], varied]), device)
             with torch.no_grad():
-                maps = functional.adaptive_avg_pool2d(member.backbone(member.view(batch)), 2)
+                maps = functional.adaptive_avg_pool2d(network.backbone(network.resized(batch)), 2)
             return maps.reshape(4, len(rows), *maps.shape[1:]).cpu()
 
         groups = batches(list(range(len(self.examples.crops))), 4)
@@ -170,19 +171,19 @@ class Course:
             logits.float(), 0.01 + 0.98 * wanted.nan_to_num(), is_known
         )
 
-    def _vary(self, crop: Array, side: int, rng: Generator) -> Array:
+    def _vary(self, crop: Array, rng: Generator) -> Array:
         """Errors of alignment, another stain and another edge. The head's proportions are kept."""
         angle = rng.normal(0, 7) + 180 * (rng.random() < 0.06)
         if self.about.framing != "aligned":
             angle = rng.uniform(0, 360)
         middle = ((ROOMY_PX - 1) / 2,) * 2
         matrix: Array = cv2.getRotationMatrix2D(middle, angle, np.exp(rng.normal(0, 0.06)))
-        matrix[:, 2] += rng.normal(0, 1.5, 2) - (ROOMY_PX - side) / 2
-        crop = cv2.warpAffine(crop, matrix, (side, side), borderValue=(BACKGROUND,) * 3)
+        matrix[:, 2] += rng.normal(0, 1.5, 2) - (ROOMY_PX - CROP_PX) / 2
+        crop = cv2.warpAffine(crop, matrix, (CROP_PX, CROP_PX), borderValue=(BACKGROUND,) * 3)
         for _ in range(rng.choice(4, p=(0.55, 0.2, 0.15, 0.1))):  # the photograph ends here
             reach = self.about.object_px * rng.uniform(0.8, 1.6)
             beyond = np.array([[reach, -99], [reach, 99], [199, 99], [199, -99]])
-            fill(crop, side / 2 + turned(beyond, rng.uniform(0, 2 * np.pi)), (BACKGROUND,) * 3)
+            fill(crop, CROP_PX / 2 + turned(beyond, rng.uniform(0, 2 * np.pi)), (BACKGROUND,) * 3)
         return degrade(restain(cv2.flip(crop, 0) if rng.random() < 0.5 else crop, rng, 0.6), rng)
 
 

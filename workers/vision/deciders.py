@@ -71,9 +71,8 @@ class Fitted(nn.Module):
             self._keep(name, values)
         return self
 
-    def forward(self, given: Tensor) -> Tensor:
-        features = quarters(given) if given.ndim == 4 else given
-        return self._decide(((features - self.mean) / self.spread).clamp(-5, 5))
+    def forward(self, maps: Tensor) -> Tensor:
+        return self._decide(((quarters(maps) - self.mean) / self.spread).clamp(-5, 5))
 
     def _fit(self, features: Array, truth: Array, seed: int) -> tuple[Array, ...]:
         raise NotImplementedError
@@ -85,24 +84,6 @@ class Fitted(nn.Module):
 def _known(truth: Array) -> list[tuple[Array, Array]]:
     """For each class, the rows that are labelled, and their labels."""
     return [(np.flatnonzero(~np.isnan(column)), column[~np.isnan(column)]) for column in truth.T]
-
-
-class Logistic(Fitted):
-    TENSORS = ("weight", "bias")
-    weight: Tensor
-    bias: Tensor
-
-    def _fit(self, features: Array, truth: Array, seed: int) -> tuple[Array, ...]:
-        from sklearn.linear_model import LogisticRegression
-
-        fits = [
-            LogisticRegression(class_weight="balanced", max_iter=500).fit(features[rows], labels)
-            for rows, labels in _known(truth)
-        ]
-        return np.vstack([fit.coef_ for fit in fits]), np.hstack([fit.intercept_ for fit in fits])
-
-    def _decide(self, features: Tensor) -> Tensor:
-        return functional.linear(features, self.weight, self.bias)
 
 
 class Neighbours(Fitted):

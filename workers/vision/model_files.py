@@ -96,10 +96,9 @@ def _migrated(
     """Version 0.1 stored a classifier as one bare network."""
     if manifest["network"] != "CropNet":
         return manifest, weights
-    member = {"span": 64, "backbone": {"kind": "crop"}, "decider": "average"}
-    manifest |= {"network": "CellNet", "architecture": {"side": 64, "members": [member]}}
-    return manifest, {
-        f"networks.0.backbone.{name}".replace("backbone.head", "decider"): value
+    architecture = {"side": 64, "backbone": {"kind": "crop"}, "decider": "average"}
+    return manifest | {"network": "CellNet", "architecture": architecture}, {
+        f"backbone.{name}".replace("backbone.head", "decider"): value
         for name, value in weights.items()
     }
 

@@ -40,7 +40,7 @@ def start_for(backbone: str | Path) -> Start:
     """`shipped`, a hub model's name, a folder that holds such a model, or AlexNet's weights."""
     if backbone == "shipped":
         model = model_files.load_to_train(model_files.shipped("cell-backbone"), "morphology")
-        weights = cast(CellNet, model.network).members[0].backbone.state_dict()
+        weights = cast(CellNet, model.network).backbone.state_dict()
         return Start({"kind": "crop"}, weights, model.manifest.training_data)
     if isinstance(backbone, Path) and backbone.is_file():
         return _alexnet(backbone)

@@ -147,7 +147,7 @@ def test_the_report_shows_what_drove_each_decision(field, tmp_path):
     assert (summary.total["tzi"], summary.details[0].rows[4][3]) == (None, "not assessed")
     cells = tables("morphology", field, **HUMAN, model="head-shape")["cells"]
     heat = np.mean([Explanation.read(text).heat for text in cells["explanation"].dropna()], axis=0)
-    assert heat[4:8, 4:9].mean() > 2 * heat[[0, -1]].mean()  # the head, not the background
+    assert heat[1:3].mean() > 2 * heat[[0, -1]].mean()  # the head, not the background
 
 
 def restained(image):

@@ -168,12 +168,12 @@ def test_a_shipped_model_is_not_scored_on_what_it_learned(data, tmp_path):
 
 def test_stored_deciders_agree_with_scikit_learn():
     rng = np.random.default_rng(0)
-    known, new = rng.normal(size=(80, 6)), rng.normal(size=(20, 6))
+    known, new = rng.normal(size=(80, 8)), rng.normal(size=(20, 8))
     truth = (known[:, :1] * known[:, 1:2] > 0.2).astype(float)
     svm, forest = (
         kind().fit(known, truth, 3) for kind in (deciders.SupportVectors, deciders.Forest)
     )
-    given, labels = torch.tensor(new, dtype=torch.float32), truth[:, 0]
+    given, labels = torch.tensor(new).float().reshape(20, 2, 2, 2), truth[:, 0]
     known, new = ((each - svm.mean.numpy()) / svm.spread.numpy() for each in (known, new))
     own = SVC(C=10, gamma="auto", class_weight="balanced").fit(known, labels)
     assert svm(given)[:, 0].numpy() == pytest.approx(2 * own.decision_function(new), abs=0.01)
