@@ -1,21 +1,30 @@
-"""The one check on who may see a study. To anyone else, its records do not exist."""
+"""The one check on who may see a study, and who may change it.
+
+To anyone who may not see a study, its records do not exist. A study that is open to the lab can be
+seen by all, but only its members and administrators get past a request that changes something.
+"""
 
 from typing import Any, TypeVar
 
+from flask import request
 from sqlalchemy import ColumnElement, Select, exists, select, true
 from sqlalchemy.orm import contains_eager
-from werkzeug.exceptions import NotFound
+from werkzeug.exceptions import Forbidden, NotFound
 
 from server.context import reader, user
-from workers.store.tables import File, Job, JobInput, Membership, Sample, Study
+from workers.store.tables import File, Job, JobInput, Membership, Sample, Schedule, Study
 
-Record = TypeVar("Record", Study, Sample, File, Job)
+Record = TypeVar("Record", Study, Sample, File, Job, Schedule)
 
 
-def _may_see() -> ColumnElement[bool]:
+def may_change() -> ColumnElement[bool]:
     if user().is_admin:
         return true()
     return exists().where(Membership.study_id == Study.id, Membership.user_id == user().id)
+
+
+def is_member(study: Study) -> bool:
+    return bool(reader().scalar(select(Study.id).where(Study.id == study.id, may_change())))
 
 
 def visible(table: type[Record]) -> Select[Record]:
@@ -23,15 +32,20 @@ def visible(table: type[Record]) -> Select[Record]:
     if table is File:
         query = query.join(File.sample).join(Sample.study)
     elif table is not Study:
-        study = Job.study if table is Job else Sample.study
+        study = {Job: Job.study, Sample: Sample.study, Schedule: Schedule.study}[table]
         query = query.join(study).options(contains_eager(study))
-    return query.where(_may_see())
+    return query.where(Study.is_open | may_change())
 
 
 def get(table: type[Record], key: int) -> Record:
-    record = reader().scalar(visible(table).where(table.id == key))
-    if record is None:
+    found = (
+        reader().execute(visible(table).add_columns(may_change()).where(table.id == key)).first()
+    )
+    if found is None:
         raise NotFound(f"There is no such {table.__name__.lower()}, or it is not shared with you.")
+    if request.method not in ("GET", "HEAD") and not found[1]:
+        raise Forbidden("Only the study's members can change it. Ask one of them to add you.")
+    record: Record = found[0]
     return record
 
 
@@ -42,3 +56,8 @@ def result(job_id: int, input_id: int) -> tuple[Job, JobInput]:
     if not has_result or used is None or used.job_id != job.id or used.error:
         raise NotFound("The job has no result for that input.")
     return job, used
+
+
+def require_admin() -> None:
+    if not user().is_admin:
+        raise Forbidden("Only an administrator can do that.")

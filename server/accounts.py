@@ -8,6 +8,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 from werkzeug.security import check_password_hash, generate_password_hash
 
+from server import audit
 from tracker.errors import InputError
 from workers.formats.names import folded
 from workers.store.tables import SetupLink, Token, User
@@ -20,16 +21,25 @@ def add_user(session: Session, name: str, password: str, is_admin: bool) -> User
     name = folded(name.strip())
     if not 0 < len(name) <= _LONGEST_NAME or not name.isprintable():
         raise InputError(f"A user name has 1 to {_LONGEST_NAME} printable characters.")
-    if len(password) < SHORTEST_PASSWORD:
-        raise InputError(f"The password is too short. Use {SHORTEST_PASSWORD} characters or more.")
     if find_user(session, name):
         raise InputError(f"The user {name} exists already. Choose another name.")
-    user = User(name=name, password_hash=generate_password_hash(password), is_admin=is_admin)
+    user = User(name=name, password_hash=_hashed(password), is_admin=is_admin)
+    audit.record(session, "added", f"{'administrator' if is_admin else 'user'} {name}")
     session.add(user)
     if is_admin:
         session.execute(delete(SetupLink))
     session.flush()
     return user
+
+
+def set_password(session: Session, user: User, password: str) -> None:
+    user.password_hash = _hashed(password)
+    audit.record(session, "changed the password of", f"user {user.name}")
+
+
+def login_mark(user: User) -> str:
+    """Kept in the cookie, so that a new password ends every login."""
+    return _digest(user.password_hash)[:20]
 
 
 def find_user(session: Session, name: str) -> User | None:
@@ -41,7 +51,8 @@ def find_user(session: Session, name: str) -> User | None:
 def user_with_password(session: Session, name: str, password: str) -> User | None:
     """An unknown name takes as long as a wrong password, so that names cannot be probed."""
     user = find_user(session, name)
-    return user if check_password_hash(user.password_hash if user else _decoy(), password) else None
+    is_right = check_password_hash(user.password_hash if user else _decoy(), password)
+    return user if is_right and user and user.is_active else None
 
 
 def add_token(session: Session, user: User, label: str) -> tuple[Token, str]:
@@ -49,12 +60,14 @@ def add_token(session: Session, user: User, label: str) -> tuple[Token, str]:
     secret = f"gmt_{secrets.token_urlsafe(32)}"
     token = Token(user_id=user.id, label=label, sha256=_digest(secret))
     session.add(token)
+    audit.record(session, "made", f"token {label} for {user.name}")
     session.flush()
     return token, secret
 
 
 def user_with_token(session: Session, secret: str) -> User | None:
-    return session.scalar(select(User).join(Token).where(Token.sha256 == _digest(secret)))
+    owner = select(User).join(Token).where(Token.sha256 == _digest(secret), User.is_active)
+    return session.scalar(owner)
 
 
 def new_setup_link(session: Session) -> str | None:
@@ -70,6 +83,12 @@ def new_setup_link(session: Session) -> str | None:
 def is_setup_link(session: Session, secret: str) -> bool:
     """In a transaction, this also holds the link against a second use."""
     return session.get(SetupLink, _digest(secret), with_for_update=True) is not None
+
+
+def _hashed(password: str) -> str:
+    if len(password) < SHORTEST_PASSWORD:
+        raise InputError(f"The password is too short. Use {SHORTEST_PASSWORD} characters or more.")
+    return generate_password_hash(password)
 
 
 def _digest(secret: str) -> str:

@@ -9,13 +9,16 @@ from tempfile import NamedTemporaryFile
 from flask import Blueprint, Flask, Response
 from flask_openapi3 import Info, OpenAPI
 from jinja2 import StrictUndefined
+from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.routing import IntegerConverter
 
 from server import context, errors, login
-from server.api import examples, files, jobs, pictures, studies, tokens
+from server.api import account as own_account
+from server.api import administration, examples, files, jobs, pictures, schedules, studies
 from server.api.schemas import PREFIX, Problem
 from server.lab import Lab
-from server.pages import account, records
+from server.pages import account, lab_wide, records
+from server.pages import studies as study_pages
 from workers import __version__
 from workers.catalogue import ANALYSES
 from workers.parameters import settings_of
@@ -51,24 +54,43 @@ def create_app(settings: Settings | None = None) -> Flask:
     app.config.update(
         SECRET_KEY=_secret_key(lab.settings.data / "secret.key"),
         SESSION_COOKIE_NAME="gametrics",
+        SESSION_COOKIE_SECURE=(lab.settings.public_url or "").startswith("https"),
         SESSION_COOKIE_SAMESITE="Lax",
         SESSION_REFRESH_EACH_REQUEST=False,
         PERMANENT_SESSION_LIFETIME=timedelta(days=30),
         MAX_CONTENT_LENGTH=2**24,  # uploads set their own
     )
+    hops = lab.settings.proxies
+    app.wsgi_app = ProxyFix(app.wsgi_app, x_for=hops, x_proto=hops)  # type: ignore[method-assign]
     app.json.sort_keys = False  # type: ignore[attr-defined]
     app.url_map.converters["int"] = _SmallInteger
     app.jinja_env.undefined = StrictUndefined
-    app.jinja_env.globals.update(ANALYSES=ANALYSES, settings_of=settings_of)
+    app.jinja_env.globals.update(ANALYSES=ANALYSES, settings_of=settings_of, lab=lab.settings)
     context.install(app, lab)
     login.install(app)
     errors.install(app)
 
-    for routes in (studies, files, jobs, pictures, examples, tokens):
+    for routes in (
+        studies,
+        files,
+        jobs,
+        pictures,
+        schedules,
+        examples,
+        own_account,
+        administration,
+    ):
         app.register_api(routes.api)
     app.add_url_rule(f"{PREFIX}/openapi.json", "openapi", login.public(lambda: app.api_doc))
-    app.register_blueprint(account.pages)
-    app.register_blueprint(records.pages)
+    for pages in (account.pages, study_pages.pages, records.pages, lab_wide.pages):
+        app.register_blueprint(pages)
+
+    @app.get("/healthz", doc_ui=False)
+    def healthz() -> dict[str, str]:
+        """Whether requests can be served. It tells a stranger nothing else."""
+        lab.database.now()
+        return {"status": "ok"}
+
     shared = {"template_folder": "templates", "static_folder": "templates"}
     app.register_blueprint(Blueprint("result", "workers.formats", url_prefix="/result", **shared))  # type: ignore[arg-type]
 

@@ -39,7 +39,7 @@ class Client:
         self._http.close()
 
     def add_sample(self, study: str, name: str, species: str, subject: str, group: str) -> int:
-        known = self._send("GET", "studies", params={"name": study}).json()["studies"]
+        known = self._send("GET", "studies", params={"name": study, "mine": True}).json()["studies"]
         found = known[0] if known else self._send("POST", "studies", json={"name": study}).json()
         sample = {"name": name, "species": species, "subject": subject, "treatment_group": group}
         return int(self._send("POST", f"studies/{found['id']}/samples", json=sample).json()["id"])
@@ -85,6 +85,7 @@ class Client:
         action: str,
         parameters: Mapping[str, Any],
         files: Mapping[str, int],
+        tonight: bool,
     ) -> Any:
         chosen = [{"id": key, "name": name} for name, key in files.items()]
         job = {
@@ -93,6 +94,7 @@ class Client:
             "action": action,
             "parameters": parameters,
             "files": chosen,
+            "tonight": tonight,
         }
         return self._send("POST", "jobs", json=job).json()
 

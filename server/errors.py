@@ -6,7 +6,7 @@ import logging
 from flask import Flask, Response, jsonify, make_response, render_template, request
 from flask_wtf.csrf import CSRFError
 from pydantic import ValidationError
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import NoResultFound, OperationalError
 from werkzeug.exceptions import HTTPException
 
 from server.api.schemas import PREFIX
@@ -15,9 +15,11 @@ from workers.parameters import explain
 
 log = logging.getLogger(__name__)
 
+_FULL = "The server's disk is full. Free some space, then try again."
+
 
 def wants_json() -> bool:
-    return request.path.startswith(PREFIX)
+    return request.path.startswith((PREFIX, "/healthz"))
 
 
 def problem(message: str, status: int) -> Response:
@@ -40,6 +42,10 @@ def install(app: Flask) -> None:
     def refused(error: InputError) -> Response:
         return problem(str(error), 422)
 
+    @app.errorhandler(NoResultFound)
+    def gone(_: NoResultFound) -> Response:
+        return problem("It has just been deleted.", 404)
+
     @app.errorhandler(CSRFError)
     def stale(_: CSRFError) -> Response:
         return problem("This page is out of date. Reload it and try again.", 400)
@@ -53,11 +59,13 @@ def install(app: Flask) -> None:
     @app.errorhandler(OperationalError)
     def no_database(error: OperationalError) -> Response:
         log.warning("The database could not be reached: %s", error.orig)
+        if "full" in str(error.orig) or "No space" in str(error.orig):
+            return problem(_FULL, 507)
         return problem("The database cannot be reached. Try again in a moment.", 503)
 
     @app.errorhandler(OSError)
     def no_disk(error: OSError) -> Response:
         log.exception("%s %s failed", request.method, request.path)
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            return problem("The server's disk is full. Free some space, then try again.", 507)
+            return problem(_FULL, 507)
         return problem(f"The server could not use its files ({error.strerror}).", 500)

@@ -6,20 +6,36 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy.orm import Session
+from werkzeug.exceptions import Conflict
 
-from server import access
+from server import access, audit
 from server.context import lab, reader, user
 from server.samples import Item, contents
 from server.storage import lock_sample
 from tracker.errors import InputError
 from workers.analysis import Action, Analysis, Input
+from workers.formats.names import Finder
 from workers.inputs import bundled, suited, without_shared_folder
 from workers.jobs import lifecycle
-from workers.parameters import settings_of
+from workers.parameters import Parameters, settings_of
 from workers.store.tables import Job, JobInput, Sample
 
 Chosen = Sequence[tuple[int, str | None]]
 """File ids, each with what the tables should call it."""
+
+
+def checked(analysis: Analysis, action: Action, settings: Mapping[str, Any]) -> Parameters:
+    """A model that the settings name must be of a study that the user may see."""
+
+    def find_model(name: str) -> Path:
+        makers = access.visible(Job).where(lifecycle.model_maker(name), Job.kind == analysis.kind)
+        if not (maker := reader().scalar(makers)):
+            names = [*model.shipped_models, "job-ID of a job that made one"]
+            raise ValueError(f"There is no model {name}: choose {' or '.join(names)}")
+        return lab().disk.model(name, maker)
+
+    model = analysis.parameters_for(action)
+    return model.model_validate(settings, context={"find_model": find_model})
 
 
 def start(
@@ -28,24 +44,12 @@ def start(
     action: Action,
     settings: Mapping[str, Any],
     chosen: Chosen | None = None,
+    tonight: bool = False,
 ) -> Job:
     """Queue a job on the chosen files, or on all that suit. Only training spans samples."""
-
-    def find_model(name: str) -> Path:
-        makers = access.visible(Job).where(lifecycle.model_maker(name), Job.kind == analysis.kind)
-        if not (maker := reader().scalar(makers)):
-            names = [
-                *analysis.parameters_for(action).shipped_models,
-                "job-ID of a job that made one",
-            ]
-            raise ValueError(f"There is no model {name}: choose {' or '.join(names)}")
-        return lab().disk.finished(maker) / analysis.model_file
-
     if not samples:
         raise InputError("There is no sample of that species. Add one, with its files.")
-    parameters = analysis.parameters_for(action).model_validate(
-        {"species": samples[0].species, **settings}, context={"find_model": find_model}
-    )
+    parameters = checked(analysis, action, {"species": samples[0].species, **settings})
     if other := next((each for each in samples if each.species != parameters.species), None):
         raise InputError(f"The sample {other.name} is {other.species}, not {parameters.species}.")
     job = Job(
@@ -55,10 +59,46 @@ def start(
         kind=analysis.kind,
         action=action,
         parameters=parameters.model_dump(),
+        night=lab().settings.night if tonight else None,
     )
     with lab().database.write() as session:
         job.inputs = _inputs(session, samples, analysis, job, chosen)
         queue = lifecycle.create(session, job)
+        audit.record(session, "started", job)
+    lab().wake(queue, 1)
+    return job
+
+
+def retry(earlier: Job) -> Job:
+    """A file that was removed is left out, unless another has been uploaded under its name."""
+    if earlier.state not in ("failed", "cancelled"):
+        raise Conflict(
+            f"Only a failed or cancelled job can be retried, and this is {earlier.state}."
+        )
+    same = ("study_id", "sample_id", "kind", "action", "parameters")
+    job = Job(user_id=user().id, **{name: getattr(earlier, name) for name in same})
+    done = lifecycle.reusable(earlier, job)
+    with lab().database.write() as session:
+        if job.sample_id:
+            lock_sample(session, job.sample_id)
+        present = [item.file for item in contents(session, job.sample_id or 0) if item.complete]
+        taken = {used.file_id for used in earlier.inputs}
+        spare = Finder(file.name for file in present if file.id not in taken)
+        for used in earlier.inputs:
+            named = (
+                [file.id for file in present if [file.name] == spare.find(used.name)]
+                if not used.file_id
+                else []
+            )
+            if key := used.file_id or next(iter(named), None):
+                checksum = done.get((used.name, key))
+                job.inputs.append(
+                    JobInput(name=used.name, file_id=key, subject=used.subject, sha256=checksum)
+                )
+        if not job.inputs:
+            raise InputError("Its files have been removed. Upload them, and start a new analysis.")
+        queue = lifecycle.create(session, job, earlier)
+        audit.record(session, "started", job)
     lab().wake(queue, 1)
     return job
 
@@ -79,6 +119,8 @@ def _inputs(
     if not chosen:
         raise InputError(f"There are no {analysis.input_noun} to analyse. Upload or choose some.")
     files = [_whole(items, key).file for key, _ in chosen]
+    if job.night and (bad := next((file for file in files if file.problem), None)):
+        raise InputError(f"{bad.name}: {bad.problem}")
     stored = without_shared_folder([file.name for file in files])
     if len(samples) > 1:
         stored = [f"{owners[file.sample_id].name}/{file.name}" for file in files]

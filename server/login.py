@@ -25,7 +25,7 @@ def public(view: View) -> View:
 def log_in(user: User) -> None:
     session.clear()
     session.permanent = True
-    session["user"] = user.id
+    session["user"], session["mark"] = user.id, accounts.login_mark(user)
 
 
 def install(app: Flask) -> None:
@@ -34,14 +34,16 @@ def install(app: Flask) -> None:
 
     @app.before_request
     def identify() -> ResponseReturnValue | None:
-        if (request.endpoint or "").endswith("static"):
+        if (request.endpoint or "").endswith(("static", "healthz")):
             return None
         given = request.authorization
         token = (given.token or "") if given and given.type == "bearer" else None
         if token is not None:
             g.user = accounts.user_with_token(reader(), token)
         else:
-            g.user = reader().get(User, session["user"]) if "user" in session else None
+            known = reader().get(User, session["user"]) if "mark" in session else None
+            is_valid = known and known.is_active and session["mark"] == accounts.login_mark(known)
+            g.user = known if is_valid else None
         view = current_app.view_functions.get(request.endpoint or "")
         if g.user is None and not getattr(view, "is_public", False):
             if wants_json():

@@ -1,25 +1,34 @@
 """A sample's files: reserve a name, receive the bytes, remove it again."""
 
+import errno
 import fcntl
 import os
 import shutil
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
+from threading import Lock
 from typing import IO
 
 from sqlalchemy import ColumnElement, delete, select, update
 from sqlalchemy.orm import Session
 from werkzeug.exceptions import Conflict, Locked, NotFound, RequestEntityTooLarge
 
+from server import audit
 from server.lab import Lab
 from tracker.errors import InputError
 from workers.formats import archives
+from workers.formats.arrivals import problem_with
 from workers.formats.names import checked_name, folded
-from workers.inputs import slide_folder
+from workers.inputs import slide_folder, standalone
+from workers.store.disk import discard
 from workers.store.tables import UNFINISHED, File, Job, JobInput, Sample
 
 MAX_BYTES = 500 * 10**9
+SPARE_BYTES = 10**9
+"""Uploads leave this much of the disk to the database and to results."""
+_CHECKING = Lock()
 
 
 def lock_sample(session: Session, sample_id: int) -> None:
@@ -30,7 +39,7 @@ def lock_sample(session: Session, sample_id: int) -> None:
 def reserve(lab: Lab, sample_id: int, name: str, size: int) -> File:
     """Begin an upload. It takes the place of an unfinished one with the same name."""
     key = folded(checked_name(name))
-    if size > min(MAX_BYTES, shutil.disk_usage(lab.disk.root).free):
+    if size > min(MAX_BYTES, _room(lab)):
         raise RequestEntityTooLarge(
             f"{name} is over {MAX_BYTES // 10**9} GB, or over the server's free disk space."
         )
@@ -66,11 +75,14 @@ def receive(lab: Lab, file: File, offset: int | None = None, data: IO[bytes] | N
             if offset != held:
                 raise Conflict(f"The server holds {held} bytes of the upload, not {offset}.")
             while held < file.size and (block := data.read(min(2**20, file.size - held))):
+                if _room(lab) < len(block):
+                    raise OSError(errno.ENOSPC, "The disk is full")
                 held += stored.write(block)
         if held == file.size:
             stored.flush()
             os.fsync(stored.fileno())
             (_unpack if archives.is_zip(file.name) else _complete)(lab, file)
+            _check(lab, file)
     return held
 
 
@@ -82,13 +94,44 @@ def _complete(
     with lab.database.write() as session:
         waiting = update(File).where(File.id == file.id).values(complete=True)
         if session.scalar(waiting.returning(File.id)) is None:
-            _discard(partial)
+            discard(partial)
             raise NotFound("The upload was removed.")
         session.add_all(inside)
+        if not _slide_of(session, file):
+            audit.record(session, "uploaded", file)
         session.flush()
-        _discard(path)  # a folder left empty when its files were removed
+        discard(path)  # a folder left empty when its files were removed
         path.parent.mkdir(parents=True, exist_ok=True)
         partial.replace(path)
+
+
+def _check(lab: Lab, arrived: File) -> None:
+    """Check what has arrived: a file, the files of a zip, or the slide that it is a part of."""
+    with lab.database.read() as session:
+        files = [_slide_of(session, arrived) or arrived]
+        if archives.is_zip(arrived.name):
+            own = select(File).where(File.sample_id == arrived.sample_id)
+            inside = {
+                f.name: f for f in session.scalars(own.where(_under(arrived.folded_name + "/")))
+            }
+            files = [inside[name] for name in standalone(list(inside))]
+    for file in files:
+        path = lab.disk.path(file)
+        # One at a time, so that the check which sees a slide's last file is the last to write.
+        with _CHECKING if slide_folder(file.name) else nullcontext():
+            problem = problem_with(path) if path.exists() else None
+            if problem or slide_folder(file.name):
+                with lab.database.write() as session:
+                    session.execute(update(File).where(File.id == file.id).values(problem=problem))
+
+
+def _slide_of(session: Session, file: File) -> File | None:
+    name = f"{PurePosixPath(file.folded_name).parent}.mrxs"
+    return session.scalar(select(File).filter_by(sample_id=file.sample_id, folded_name=name))
+
+
+def _room(lab: Lab) -> int:
+    return max(shutil.disk_usage(lab.disk.root).free - SPARE_BYTES, 0)
 
 
 def _unpack(lab: Lab, packed: File) -> None:
@@ -104,7 +147,7 @@ def _unpack(lab: Lab, packed: File) -> None:
                     size=Path(scratch, "files", inner).stat().st_size,
                     complete=True,
                 )
-                for inner in archives.unpack(partial, Path(scratch, "files"))
+                for inner in archives.unpack(partial, Path(scratch, "files"), SPARE_BYTES)
                 if not archives.is_zip(inner)
             ]
             if not files:
@@ -135,18 +178,15 @@ def remove(lab: Lab, file: File) -> None:
         if folder := slide_folder(file.folded_name):
             chosen |= (File.sample_id == file.sample_id) & _under(folder)
         removed = session.scalars(select(File).where(chosen)).all()
+        audit.record(session, "deleted", file)
         for each in removed:
             session.delete(each)
         session.flush()
         for each in removed:
             lab.disk.partial(each).unlink(missing_ok=True)
-            if each.complete:
-                _discard(lab.disk.path(each))
-            _discard(lab.disk.cache(each))
-
-
-def _discard(path: Path) -> None:
-    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            if each.complete and not each.origin:
+                discard(lab.disk.path(each))
+            discard(lab.disk.cache(each))
 
 
 def _under(folder: str) -> ColumnElement[bool]:

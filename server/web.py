@@ -42,7 +42,7 @@ def run_web(settings: Settings, descriptor: int) -> None:
         "bind": f"fd://{descriptor}",
         # Threads, because an upload holds its request for as long as it lasts.
         "worker_class": "gthread",
-        "threads": 24,
+        "threads": 128,
         "graceful_timeout": 3,
         "loglevel": "warning",
         "control_socket_disable": True,

@@ -162,6 +162,8 @@ class Analysis:
     parameters: type[Parameters]
     tables: Mapping[str, Mapping[str, type]]
     """The columns of each table after `file`, in its CSV file and in SQL."""
+    headline: tuple[str, ...]
+    """The figures that a table of many samples shows."""
     training: type[Parameters] | None = None
     model_file: str = "model.safetensors"
     """What a results folder calls the model that was made in it."""

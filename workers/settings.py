@@ -1,9 +1,14 @@
 """A server's settings. Each can come from a variable: `port` from GAMETRICS_PORT, and so on."""
 
 from pathlib import Path
+from typing import Annotated
+from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
+from tzlocal import get_localzone_name
+
+from workers.nights import Window
 
 
 class Settings(BaseSettings):
@@ -17,6 +22,14 @@ class Settings(BaseSettings):
     processes: int | None = Field(None, ge=1)
     lease_seconds: float = Field(20, ge=3)
     stall_seconds: float = Field(900, gt=0)
+    public_url: Annotated[str, Field(pattern=r"^https?://[^/\s]+/?$")] | None = None
+    proxies: int = Field(0, ge=0)
+    time_zone: ZoneInfo = Field(default_factory=lambda: ZoneInfo(get_localzone_name() or "UTC"))
+    night: Window = "20:00-06:00"
+    settle_seconds: float = Field(120, ge=0)
+    upload_days: float = Field(7, gt=0)
+    smtp_url: Annotated[str, Field(pattern=r"^smtps?://")] | None = None
+    mail_from: str = "gametrics@localhost"
 
     @field_validator("data")
     @classmethod

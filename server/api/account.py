@@ -1,15 +1,32 @@
-"""A user's own API tokens."""
+"""A user's own password and API tokens."""
 
-from flask import abort
+from flask import abort, request
 from sqlalchemy import delete
 
-from server import accounts
+from server import accounts, audit, login, throttle
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
 from server.context import lab, user
-from workers.store.tables import Token
+from workers.store.tables import Token, User
 
-api = schemas.blueprint("tokens")
+api = schemas.blueprint("own")
+
+
+class NewPassword(schemas.Request):
+    current: str
+    password: str
+
+
+@api.put("/password", responses={204: None})
+def change_password(body: NewPassword) -> Reply:
+    """Change your password. Other browsers are logged out."""
+    if not throttle.checked_user(user().name, body.current):
+        abort(403, "The current password is wrong.")
+    with lab().database.write() as session:
+        accounts.set_password(session, own := session.get_one(User, user().id), body.password)
+    if not request.authorization:
+        login.log_in(own)
+    return "", 204
 
 
 @api.post("/tokens", responses={201: schemas.TokenRecord})
@@ -25,6 +42,7 @@ def revoke_token(path: ById) -> Reply:
     """Revoke one of your tokens."""
     own = delete(Token).where(Token.id == path.id, Token.user_id == user().id)
     with lab().database.write() as session:
-        if session.scalar(own.returning(Token.id)) is None:
+        if (label := session.scalar(own.returning(Token.label))) is None:
             abort(404, "You have no such token.")
+        audit.record(session, "revoked", f"token {label}")
     return "", 204

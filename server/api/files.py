@@ -31,7 +31,7 @@ def _speak_tus(response: Response) -> Response:
 def list_files(path: ById) -> Reply:
     """List a sample's files. An MRXS slide with its folder is one."""
     files = [
-        {"id": item.file.id, "name": item.file.name, "size": item.size, "complete": item.complete}
+        _record(item.file).model_copy(update={"size": item.size, "complete": item.complete})
         for item in samples.contents(reader(), access.get(Sample, path.id).id)
     ]
     return reply(schemas.Files.model_validate({"files": files}))
@@ -44,9 +44,9 @@ def upload_whole(path: ByName) -> Reply:
     if "Transfer-Encoding" in request.headers:
         abort(411, "The file's size is not stated. Send it with a Content-Length header.")
     file = storage.reserve(lab(), sample.id, path.name, request.content_length or 0)
-    if storage.receive(lab(), file, 0, request.stream) < file.size:
+    if _receive(file, 0) < file.size:
         abort(400, "The upload was cut short. Send it again.")
-    return reply(schemas.FileRecord(id=file.id, name=file.name, size=file.size, complete=True), 201)
+    return reply(_record(reader().get_one(File, file.id)), 201)
 
 
 @api.post("/samples/<int:id>/files", responses={201: None})
@@ -68,7 +68,7 @@ def upload_state(path: ById) -> Reply:
     """Get a file's state. Upload-Offset says how much has arrived; HEAD gives that too."""
     file = access.get(File, path.id)
     held = storage.receive(lab(), file)
-    record = {"id": file.id, "name": file.name, "size": file.size, "complete": held == file.size}
+    record = _record(file).model_dump() | {"complete": held == file.size}
     return record, {"Upload-Offset": str(held), "Upload-Length": str(file.size)}
 
 
@@ -81,7 +81,7 @@ def continue_upload(path: ById) -> Reply:
     if offset + (request.content_length or 0) > file.size:
         abort(413, f"The upload was declared as {file.size} bytes, and this goes past that.")
     request.max_content_length = storage.MAX_BYTES
-    return "", 204, {"Upload-Offset": str(storage.receive(lab(), file, offset, request.stream))}
+    return "", 204, {"Upload-Offset": str(_receive(file, offset))}
 
 
 @api.delete("/files/<int:id>", responses={204: None, 409: schemas.Problem})
@@ -89,6 +89,15 @@ def remove_file(path: ById) -> Reply:
     """Remove a file that no result depends on."""
     storage.remove(lab(), access.get(File, path.id))
     return "", 204
+
+
+def _record(file: File) -> schemas.FileRecord:
+    return schemas.FileRecord.model_validate(file)
+
+
+def _receive(file: File, offset: int) -> int:
+    reader().close()  # an upload can last for hours, and must not hold a connection
+    return storage.receive(lab(), file, offset, request.stream)
 
 
 def _number(header: str) -> int:

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 
-from flask import abort, send_from_directory
+from flask import Response, abort, send_from_directory
 from pydantic import BaseModel
 from sqlalchemy import select
+from sqlalchemy.orm import defer
 
-from server import access, launch
+from server import access, audit, launch
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
 from server.api.studies import newest
 from server.context import lab, reader
+from server.deletion import delete_record
 from workers.catalogue import ANALYSES
 from workers.jobs import lifecycle
 from workers.store.tables import Job, Sample, Study
@@ -58,7 +60,7 @@ def start_job(body: schemas.NewJob) -> Reply:
     else:
         abort(422, "Give a sample_id or, to train or evaluate, a study_id.")
     chosen = None if body.files is None else [(file.id, file.name) for file in body.files]
-    job = launch.start(samples, analysis, body.action, body.parameters, chosen)
+    job = launch.start(samples, analysis, body.action, body.parameters, chosen, body.tonight)
     return reply(described(job), 201)
 
 
@@ -74,8 +76,35 @@ def cancel_job(path: ById) -> Reply:
     job = access.get(Job, path.id)
     with lab().database.write() as session:
         lifecycle.cancel(session, job.id)
+        audit.record(session, "cancelled", job)
     reader().refresh(job)
     return reply(described(job))
+
+
+@api.post("/jobs/<int:id>/retry", responses={201: schemas.JobResult})
+def retry_job(path: ById) -> Reply:
+    """Queue a failed or cancelled job again, as a new one. Inputs that gave rows are not redone."""
+    return reply(described(launch.retry(access.get(Job, path.id))), 201)
+
+
+@api.delete("/jobs/<int:id>", responses={204: None})
+def delete_job(path: ById) -> Reply:
+    """Delete a job and its results. Its files and their reviews stay."""
+    delete_record(lab(), access.get(Job, path.id))
+    return "", 204
+
+
+@api.get("/progress", responses={200: None})
+def follow_jobs(query: schemas.Followed) -> Reply:
+    """Follow jobs as server-sent events.
+
+    Each answer is one event, after which the browser connects again. An open stream therefore
+    holds no thread of the server, and the right to see each job is checked every time.
+    """
+    wanted = access.visible(Job).where(Job.id.in_(map(int, query.jobs.split(","))))
+    jobs = schemas.Jobs(jobs=records(reader().scalars(wanted.options(defer(Job.summary))).all()))
+    shown = jobs.model_dump_json(include={"jobs": {"__all__": {"id", "state", "progress"}}})
+    return Response(f"retry: 500\ndata: {shown}\n\n", mimetype="text/event-stream")
 
 
 @api.get("/jobs/<int:id>/results/<name>", responses={200: None, 409: schemas.Problem})

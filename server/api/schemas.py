@@ -1,11 +1,14 @@
 """What the API takes and gives."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, TypeAlias
+from io import BytesIO
+from typing import Annotated, Any, TypeAlias
 
-from flask import Response, jsonify
+from flask import Response, jsonify, send_file
 from flask_openapi3 import APIBlueprint, Tag
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+from sqlalchemy import ColumnElement, or_, true
+from sqlalchemy.orm import QueryableAttribute
 
 from workers.analysis import Action
 from workers.catalogue import ANALYSES
@@ -27,10 +30,20 @@ def reply(model: BaseModel, status: int = 200) -> Reply:
     return jsonify(model.model_dump(mode="json")), status
 
 
+def attachment(content: bytes, name: str) -> Response:
+    return send_file(BytesIO(content), as_attachment=True, download_name=name)
+
+
 def _one_line(text: str) -> str:
     if any(character < " " for character in text):
         raise ValueError("use one line of text")
     return text
+
+
+def _known_kind(kind: str) -> str:
+    if kind not in ANALYSES:
+        raise ValueError(f"choose one of {', '.join(ANALYSES)}")
+    return kind
 
 
 Id = Annotated[int, Field(ge=1, lt=10**9)]
@@ -38,6 +51,10 @@ Text = Annotated[
     str, StringConstraints(strip_whitespace=True, max_length=200), AfterValidator(_one_line)
 ]
 Name = Annotated[Text, Field(min_length=1)]
+Folder = Annotated[
+    str, StringConstraints(strip_whitespace=True, max_length=1000), AfterValidator(_one_line)
+]
+Kind = Annotated[str, AfterValidator(_known_kind), Field(json_schema_extra={"enum": [*ANALYSES]})]
 Time = Annotated[datetime, AfterValidator(lambda time: time.replace(tzinfo=UTC))]
 
 
@@ -63,16 +80,46 @@ class Page(Request):
     before: Id = Field(10**9 - 1, description="Only records with a lower id; newest come first.")
 
 
+class Search(Page):
+    q: Text = Field("", description="Only records that hold this text.")
+
+    def matches(self, *columns: QueryableAttribute[str]) -> ColumnElement[bool]:
+        return (
+            or_(*(each.icontains(self.q, autoescape=True) for each in columns))
+            if self.q
+            else true()
+        )
+
+
 class NewStudy(Request):
     name: Name
 
 
+class StudyChange(Request):
+    name: Name | None = None
+    is_open: bool | None = Field(None, description="Whether the whole lab may look at it.")
+
+
+class NewMember(Request):
+    name: Name = Field(description="A user's name.")
+
+
+class Member(Record):
+    name: str
+
+
+class Members(BaseModel):
+    members: list[Member]
+
+
 class StudyRecord(Record):
     name: str
+    is_open: bool
     created_at: Time
 
 
-class StudyQuery(Page):
+class StudyQuery(Search):
+    mine: bool = Field(False, description="Only studies that you may change.")
     name: Text = Field("", description="Only studies with exactly this name.")
 
 
@@ -85,6 +132,12 @@ class NewSample(Request):
     species: SpeciesName
     subject: Text = Field("", description="The animal's or patient's id.")
     treatment_group: Text = ""
+
+
+class SampleChange(Request):
+    name: Name | None = None
+    subject: Text | None = None
+    treatment_group: Text | None = None
 
 
 class SampleRecord(Record):
@@ -105,6 +158,7 @@ class FileRecord(Record):
     name: str
     size: int
     complete: bool
+    problem: str | None = Field(None, description="What was found wrong with it on arrival.")
 
 
 class Files(BaseModel):
@@ -127,11 +181,12 @@ class NewJob(Request):
     sample_id: Id | None = Field(None, description="The sample to analyse or to learn from.")
     study_id: Id | None = Field(None, description="To train or evaluate on all of its samples.")
     action: Action = "analyse"
-    kind: Literal[tuple(ANALYSES)]  # type: ignore[valid-type]
+    kind: Kind
     parameters: dict[str, Any] = Field(
         {}, description="The species is the sample's.", json_schema_extra=_describe_parameters
     )
     files: list[ChosenFile] | None = Field(None, description="By default, all that suit the kind.")
+    tonight: bool = Field(False, description="Wait for the lab's nightly window.")
 
 
 class JobRecord(Record):
@@ -142,6 +197,7 @@ class JobRecord(Record):
     made_model: bool = Field(description="If so, other jobs can name the model `job-ID`.")
     parameters: dict[str, Any]
     state: State
+    night: str | None = Field(description="The window that it runs in, if it is batch work.")
     progress: float = Field(0, description="The share done, from 0 to 1.")
     error: str | None
     created_at: Time
@@ -161,6 +217,10 @@ class JobResult(JobRecord):
 
 class JobQuery(Page):
     sample_id: Id | None = None
+
+
+class Followed(Request):
+    jobs: str = Field(pattern=r"^[0-9]{1,9}(,[0-9]{1,9}){0,499}$", description="Ids, with commas.")
 
 
 class Jobs(BaseModel):

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement
+from flask import abort
+from sqlalchemy import ColumnElement, delete, select
 
-from server import access, samples
+from server import access, accounts, audit, samples
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
 from server.context import lab, reader, user
-from workers.store.tables import Sample, Study
+from server.deletion import delete_record
+from workers.store.tables import Membership, Sample, Study, User
 
 api = schemas.blueprint("studies")
 
@@ -23,7 +25,8 @@ def newest(
 @api.get("/studies", responses={200: schemas.Studies})
 def list_studies(query: schemas.StudyQuery) -> Reply:
     """List the studies that you may see."""
-    found = newest(Study, query, *([Study.name == query.name] if query.name else []))
+    named = Study.name == query.name if query.name else query.matches(Study.name)
+    found = newest(Study, query, named, *([access.may_change()] if query.mine else []))
     return reply(schemas.Studies.model_validate({"studies": found}))
 
 
@@ -41,10 +44,65 @@ def get_study(path: ById) -> Reply:
     return reply(schemas.StudyRecord.model_validate(access.get(Study, path.id)))
 
 
+@api.patch("/studies/<int:id>", responses={200: schemas.StudyRecord})
+def change_study(path: ById, body: schemas.StudyChange) -> Reply:
+    """Rename a study, or open it to the lab."""
+    return reply(schemas.StudyRecord.model_validate(_changed(access.get(Study, path.id), body)))
+
+
+@api.delete("/studies/<int:id>", responses={204: None})
+def delete_study(path: ById) -> Reply:
+    """Delete a study with all its samples, uploads and results."""
+    delete_record(lab(), access.get(Study, path.id))
+    return "", 204
+
+
+def members(study: Study) -> Sequence[User]:
+    own = select(User).join(Membership).where(Membership.study_id == study.id)
+    return reader().scalars(own.order_by(User.name)).all()
+
+
+@api.get("/studies/<int:id>/members", responses={200: schemas.Members})
+def list_members(path: ById) -> Reply:
+    """List a study's members."""
+    return reply(schemas.Members.model_validate({"members": members(access.get(Study, path.id))}))
+
+
+@api.post("/studies/<int:id>/members", responses={201: schemas.Member})
+def add_member(path: ById, body: schemas.NewMember) -> Reply:
+    """Let another user see and change a study."""
+    study = access.get(Study, path.id)
+    member = accounts.find_user(reader(), body.name) or abort(422, f"There is no user {body.name}.")
+    with lab().database.write() as session:
+        session.merge(Membership(study_id=study.id, user_id=member.id))
+        audit.record(session, f"added {member.name} to", study)
+    return reply(schemas.Member.model_validate(member), 201)
+
+
+class ByMember(ById):
+    user_id: int
+
+
+@api.delete("/studies/<int:id>/members/<int:user_id>", responses={204: None})
+def remove_member(path: ByMember) -> Reply:
+    """Take a user out of a study. The last member stays."""
+    study = access.get(Study, path.id)
+    names = {member.id: member.name for member in members(study)}
+    if path.user_id not in names:
+        abort(404, "The study has no such member.")
+    if len(names) == 1:
+        abort(409, "A study needs a member. Add another first.")
+    with lab().database.write() as session:
+        session.execute(delete(Membership).filter_by(study_id=study.id, user_id=path.user_id))
+        audit.record(session, f"removed {names[path.user_id]} from", study)
+    return "", 204
+
+
 @api.get("/studies/<int:id>/samples", responses={200: schemas.Samples})
-def list_samples(path: ById, query: schemas.Page) -> Reply:
+def list_samples(path: ById, query: schemas.Search) -> Reply:
     """List a study's samples."""
-    found = newest(Sample, query, Sample.study_id == access.get(Study, path.id).id)
+    fits = query.matches(Sample.name, Sample.subject, Sample.treatment_group)
+    found = newest(Sample, query, Sample.study_id == access.get(Study, path.id).id, fits)
     return reply(schemas.Samples.model_validate({"samples": found}))
 
 
@@ -61,3 +119,26 @@ def add_sample(path: ById, body: schemas.NewSample) -> Reply:
 def get_sample(path: ById) -> Reply:
     """Get a sample."""
     return reply(schemas.SampleRecord.model_validate(access.get(Sample, path.id)))
+
+
+@api.patch("/samples/<int:id>", responses={200: schemas.SampleRecord})
+def change_sample(path: ById, body: schemas.SampleChange) -> Reply:
+    """Correct a sample's name, animal or group."""
+    return reply(schemas.SampleRecord.model_validate(_changed(access.get(Sample, path.id), body)))
+
+
+@api.delete("/samples/<int:id>", responses={204: None})
+def delete_sample(path: ById) -> Reply:
+    """Delete a sample with its uploads, results and reviews, and free their space."""
+    delete_record(lab(), access.get(Sample, path.id))
+    return "", 204
+
+
+def _changed(record: Study | Sample, body: schemas.Request) -> object:
+    with lab().database.write() as session:
+        stored = session.get_one(type(record), record.id)
+        for name, value in body.model_dump(exclude_none=True).items():
+            if getattr(stored, name) != value:
+                audit.record(session, f"set {name} to {value!r}", record)
+                setattr(stored, name, value)
+    return stored

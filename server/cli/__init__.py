@@ -5,7 +5,7 @@ import sys
 import click
 from pydantic import ValidationError
 
-from server.cli import analyse, models, serving, submit, users
+from server.cli import analyse, models, serving, submit, upkeep, users
 from tracker.errors import InputError
 from workers import __version__
 from workers.parameters import explain
@@ -13,7 +13,14 @@ from workers.threads import limit_libraries
 
 
 @click.group(
-    commands=[*analyse.COMMANDS, *serving.COMMANDS, *models.COMMANDS, submit.submit, users.user],
+    commands=[
+        *analyse.COMMANDS,
+        *serving.COMMANDS,
+        *upkeep.COMMANDS,
+        *models.COMMANDS,
+        submit.submit,
+        users.user,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="Gametrics")

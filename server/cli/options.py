@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from workers.parameters import Parameters, Setting, settings_of
 from workers.species import SPECIES
 
 if TYPE_CHECKING:
+    from server.lab import Lab
     from workers.settings import Settings
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -27,6 +29,13 @@ def server_settings(**options: Any) -> "Settings":
     from workers.settings import Settings
 
     return Settings(**{name: value for name, value in options.items() if value is not None})
+
+
+def open_lab(**options: object) -> "Lab":
+    from server.lab import Lab
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    return Lab.open(server_settings(**options))
 
 
 def commands_for(callback: Callable[..., int], extra: list[click.Option]) -> list[click.Command]:

@@ -1,26 +1,14 @@
 """Start a whole server, or one of its three processes."""
 
-import logging
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from server.cli.options import data_option, server_settings
+from server.cli.options import data_option, open_lab
 from workers.catalogue import QUEUES
-
-if TYPE_CHECKING:
-    from server.lab import Lab
 
 host_option = click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
 port_option = click.option("--port", type=int, help="0 picks a free port.  [default: 8000]")
-
-
-def _open_lab(**options: object) -> "Lab":
-    from server.lab import Lab
-
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    return Lab.open(server_settings(**options))
 
 
 @click.command()
@@ -31,7 +19,7 @@ def serve(host: str | None, port: int | None, data: Path | None) -> None:
     """Start the portal, the workers and the scheduler."""
     from server.supervisor import supervise
 
-    supervise(_open_lab(host=host, port=port, data=data))
+    supervise(open_lab(host=host, port=port, data=data))
 
 
 @click.command()
@@ -43,7 +31,7 @@ def web(host: str | None, port: int | None, data: Path | None, socket: int | Non
     """Start only the portal and the API."""
     from server.web import listen, run_web
 
-    lab = _open_lab(host=host, port=port, data=data)
+    lab = open_lab(host=host, port=port, data=data)
     run_web(lab.settings, listen(lab).detach() if socket is None else socket)
 
 
@@ -61,17 +49,16 @@ def worker(data: Path | None, queues: tuple[str, ...], processes: int | None) ->
     """Start only a pool of workers."""
     from workers.jobs.pool import run_pool
 
-    run_pool(_open_lab(data=data, processes=processes).settings, queues or QUEUES)
+    run_pool(open_lab(data=data, processes=processes).settings, queues or QUEUES)
 
 
 @click.command()
 @data_option
 def scheduler(data: Path | None) -> None:
-    """Start only the scheduler, which recovers lost work."""
-    from workers.jobs.scheduler import Scheduler
+    """Start only the scheduler, which runs batches and recovers lost work."""
+    from workers.jobs.scheduler import run_scheduler
 
-    lab = _open_lab(data=data)
-    Scheduler(lab.database, lab.settings).run()
+    run_scheduler(open_lab(data=data).settings)
 
 
 COMMANDS = [serve, web, worker, scheduler]

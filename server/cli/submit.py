@@ -23,6 +23,7 @@ def send(
     sample: str | None,
     subject: str,
     group: str,
+    tonight: bool,
     wait: bool,
     out: Path | None,
     **options: Any,
@@ -42,7 +43,9 @@ def send(
         sample_id = client.add_sample(study, name, parameters.species, subject, group)
         with progress_bar("Upload") as show:
             files = client.upload(sample_id, paths, show)
-        job = client.start(sample_id, analysis.kind, action, parameters.model_dump(), files)
+        job = client.start(
+            sample_id, analysis.kind, action, parameters.model_dump(), files, tonight
+        )
         click.echo(f"Job {job['id']}: {url.rstrip('/')}/jobs/{job['id']}")
         if not (wait or out):
             return 0
@@ -62,6 +65,7 @@ _OPTIONS = [
     click.Option(["--sample"], help="The new sample's name.  [default: the first input's]"),
     click.Option(["--subject"], default="", help="The animal's or patient's id."),
     click.Option(["--group"], default="", help="The treatment group."),
+    click.Option(["--tonight"], is_flag=True, help="Run it in the lab's nightly window."),
     click.Option(["--wait"], is_flag=True, help="Wait for the result, even through a restart."),
     click.Option(["--out"], type=FOLDER, help="Wait, then download the results to this folder."),
 ]

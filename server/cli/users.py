@@ -2,33 +2,52 @@
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from server.cli.options import data_option, server_settings
+from server.cli.options import data_option, open_lab
+
+if TYPE_CHECKING:
+    from sqlalchemy.orm import Session
+
+    from workers.store.tables import User
+
+stdin_option = click.option(
+    "--password-stdin", is_flag=True, help="Read the password from standard input."
+)
 
 
 @click.group()
 def user() -> None:
-    """Add a user, or make an API token."""
+    """Add a user, set a password, or make an API token."""
 
 
 @user.command()
 @click.argument("name")
-@click.option("--password-stdin", is_flag=True, help="Read the password from standard input.")
+@stdin_option
 @click.option("--admin", is_flag=True, help="An administrator sees every study.")
 @data_option
 def add(name: str, password_stdin: bool, admin: bool, data: Path | None) -> None:
     """Add a user."""
     from server import accounts
-    from server.lab import Lab
 
-    if password_stdin:
-        password = sys.stdin.readline().rstrip("\r\n")
-    else:
-        password = click.prompt("Password", hide_input=True, confirmation_prompt=True)
-    with Lab.open(server_settings(data=data)).database.write() as session:
-        accounts.add_user(session, name, password, admin)
+    typed = _ask(password_stdin)
+    with open_lab(data=data).database.write() as session:
+        accounts.add_user(session, name, typed, admin)
+
+
+@user.command()
+@click.argument("name")
+@stdin_option
+@data_option
+def password(name: str, password_stdin: bool, data: Path | None) -> None:
+    """Set a user's password, which logs them out everywhere."""
+    from server import accounts
+
+    typed = _ask(password_stdin)
+    with open_lab(data=data).database.write() as session:
+        accounts.set_password(session, _named(session, name), typed)
 
 
 @user.command()
@@ -37,10 +56,21 @@ def add(name: str, password_stdin: bool, admin: bool, data: Path | None) -> None
 def token(name: str, data: Path | None) -> None:
     """Print a new API token for a user."""
     from server import accounts
-    from server.lab import Lab
 
-    with Lab.open(server_settings(data=data)).database.write() as session:
-        if not (owner := accounts.find_user(session, name)):
-            raise click.ClickException(f"There is no user {name}. Add one: gametrics user add.")
-        _, secret = accounts.add_token(session, owner, "Command line")
+    with open_lab(data=data).database.write() as session:
+        _, secret = accounts.add_token(session, _named(session, name), "Command line")
     click.echo(secret)
+
+
+def _ask(from_stdin: bool) -> str:
+    if from_stdin:
+        return sys.stdin.readline().rstrip("\r\n")
+    return str(click.prompt("Password", hide_input=True, confirmation_prompt=True))
+
+
+def _named(session: "Session", name: str) -> "User":
+    from server import accounts
+
+    if not (found := accounts.find_user(session, name)):
+        raise click.ClickException(f"There is no user {name}. Add one: gametrics user add.")
+    return found

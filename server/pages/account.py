@@ -6,7 +6,7 @@ from flask import Blueprint, abort, redirect, render_template, request, session,
 from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 
-from server import accounts, login
+from server import accounts, login, throttle
 from server.context import lab, reader, user
 from tracker.errors import InputError
 from workers.store.tables import Token, User
@@ -20,10 +20,10 @@ def log_in() -> ResponseReturnValue:
     error = None
     if request.method == "POST":
         form = request.form
-        if known := accounts.user_with_password(reader(), form["name"], form["password"]):
+        if known := throttle.checked_user(form["name"], form["password"]):
             login.log_in(known)
             wanted = request.args.get("next", "")
-            return redirect(wanted if re.fullmatch(r"(/\w+)+", wanted) else url_for("records.home"))
+            return redirect(wanted if re.fullmatch(r"(/\w+)+", wanted) else url_for("study.home"))
         error = "The name or the password is wrong."
     is_new = reader().scalar(select(User.id).limit(1)) is None
     return render_template("login.html", error=error, is_new=is_new), 401 if error else 200
@@ -47,7 +47,7 @@ def set_up(secret: str) -> ResponseReturnValue:
                 if form["password"] != form["again"]:
                     raise InputError("The two passwords differ. Type them again.")
                 login.log_in(accounts.add_user(writer, form["name"], form["password"], True))
-                return redirect(url_for("records.home"))
+                return redirect(url_for("study.home"))
     except InputError as refusal:
         error = str(refusal)
     page = render_template("setup.html", error=error, shortest=accounts.SHORTEST_PASSWORD)

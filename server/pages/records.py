@@ -1,56 +1,19 @@
-"""The pages of studies, samples and results."""
-
-from collections import defaultdict
+"""The pages of a sample and of a result."""
 
 from flask import Blueprint, render_template, url_for
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import defer
 
 from server import access, samples
 from server.api.jobs import described, records
 from server.context import reader
-from workers.catalogue import ANALYSES
+from server.pages.choices import form_choices
+from workers.catalogue import ANALYSES, TRAINING_QUEUE
 from workers.inputs import suited
-from workers.species import SPECIES
-from workers.store.tables import Job, Sample, Study
+from workers.jobs import presence
+from workers.store.tables import Job, Sample
 
 pages = Blueprint("records", __name__)
-
-
-def _own_models() -> dict[str, list[tuple[str, str]]]:
-    """For each kind, the name and description of each model that the user may use."""
-    makers = access.visible(Job).where(Job.made_model).options(defer(Job.summary))
-    models = defaultdict(list)
-    for job in reader().scalars(makers.order_by(Job.id.desc()).limit(200)):
-        about = f"{job.parameters['species']}, {job.study.name}, {job.created_at:%Y-%m-%d}"
-        models[job.kind].append((f"job-{job.id}", about))
-    return models
-
-
-@pages.get("/")
-def home() -> str:
-    count = select(func.count()).where(Sample.study_id == Study.id).scalar_subquery()
-    studies = reader().execute(access.visible(Study).add_columns(count).order_by(Study.id.desc()))
-    return render_template("home.html", studies=studies.all())
-
-
-@pages.get("/studies/<int:study_id>")
-def study(study_id: int) -> str:
-    shown = access.get(Study, study_id)
-    own = Sample.study_id == study_id
-    found = reader().scalars(select(Sample).where(own).order_by(Sample.id)).all()
-    jobs = select(Job).where(Job.study_id == study_id).options(defer(Job.summary)).order_by(Job.id)
-    by_sample = defaultdict(list)
-    for job in records(reader().scalars(jobs).all()):
-        by_sample[job.sample_id].append(job)
-    return render_template(
-        "study.html",
-        study=shown,
-        samples=found,
-        jobs=by_sample,
-        species=SPECIES,
-        models=_own_models(),
-    )
 
 
 @pages.get("/samples/<int:sample_id>")
@@ -70,7 +33,8 @@ def sample(sample_id: int) -> str:
         items=items,
         jobs=jobs,
         suited=suitable,
-        models=_own_models(),
+        choices=form_choices(shown.study),
+        is_member=access.is_member(shown.study),
         chosen=jobs[-1].kind if jobs else likeliest,
         earlier={job.kind: job.parameters for job in jobs},
     )
@@ -79,11 +43,14 @@ def sample(sample_id: int) -> str:
 @pages.get("/jobs/<int:job_id>")
 def job(job_id: int) -> str:
     found = access.get(Job, job_id)
+    queue = ANALYSES[found.kind].queue if found.action == "analyse" else TRAINING_QUEUE
     return render_template(
         "job.html",
         job=described(found),
         sample=found.sample,
         analysis=ANALYSES[found.kind],
         study=found.study,
+        is_member=access.is_member(found.study),
+        is_served=any(queue in service.queues for service in presence.alive(reader())),
         address=lambda name: url_for("jobs.download", id=job_id, name=name),
     )

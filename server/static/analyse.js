@@ -1,6 +1,6 @@
 // The form that starts an analysis: its fields and the ticked files follow the chosen kind.
 
-import { attempt, call } from "./api.js";
+import { attempt, call, goOn } from "./api.js";
 
 function prepare() {
   const form = document.querySelector("#analyse");
@@ -19,16 +19,16 @@ function prepare() {
 
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    const data = new FormData(form);
-    const { kind, ...parameters } = Object.fromEntries([...data].filter(([, text]) => text.trim()));
-    for (const { name } of form.querySelectorAll("[multiple]:enabled")) parameters[name] = data.getAll(name);
-    const { sample, study } = form.dataset;
-    const ticked = files.filter((file) => file.checked).map((file) => ({ id: Number(file.value) }));
-    const on = sample ? { sample_id: sample, files: ticked } : { study_id: study, action: event.submitter.value };
-    attempt(form, async () => {
-      const job = await call("POST", "jobs", { kind, parameters, ...on });
-      location.assign(`/jobs/${job.id}`);
-    });
+    const [body, parameters] = [{}, {}];
+    const isSetting = (name) => name === "species" || form.querySelector(`[data-kind]:enabled [name=${name}]`);
+    for (const [name, text] of new FormData(form, event.submitter)) {
+      if (text.trim()) (isSetting(name) ? parameters : body)[name] = text;
+    }
+    for (const { name, selectedOptions } of form.querySelectorAll("select[multiple]:enabled")) {
+      parameters[name] = [...selectedOptions].map((option) => option.value);
+    }
+    if (files.length) body.files = files.filter((file) => file.checked).map((file) => ({ id: file.value }));
+    attempt(form, async () => goOn(form, await call("POST", form.dataset.post, { ...body, parameters })));
   });
 }
 

@@ -1,17 +1,16 @@
 // What every page does: send forms to the API, show local times, and keep progress live.
 
-import { attempt, call } from "./api.js";
+import { API, attempt, call, goOn } from "./api.js";
 
 document.addEventListener("submit", (event) => {
   const form = event.target;
-  const { call: request, confirm: question, then, show } = form.dataset;
+  const { call: request, confirm: question, show } = form.dataset;
   if (!request) return;
   event.preventDefault();
   if (question && !confirm(question)) return;
   attempt(form, async () => {
     const answer = await call(...request.split(" "), Object.fromEntries(new FormData(form)));
-    if (then) location.assign(then + answer.id);
-    else if (!show) location.reload();
+    if (!show) goOn(form, answer);
     else {
       const output = form.querySelector("output");
       output.value = answer[show];
@@ -25,17 +24,24 @@ for (const time of document.querySelectorAll("time")) {
   time.textContent = new Date(time.dateTime).toLocaleString([], style);
 }
 
-// One request at a time, however many jobs the page shows. A restart of the server is waited out.
-async function follow() {
-  for (const bar of document.querySelectorAll(".status progress")) {
-    const status = bar.parentElement;
-    const job = await call("GET", `jobs/${status.dataset.job}`).catch(() => null);
-    if (!job) continue;
-    status.dataset.state = status.querySelector(".tag").textContent = job.state;
-    bar.value = job.progress;
-    if (job.finished_at && status.closest("[data-reload-when-done]")) return location.reload();
-    if (job.finished_at) bar.remove();
-  }
-  if (document.querySelector(".status progress")) setTimeout(follow, document.hidden ? 5000 : 500);
+// One stream, however many jobs the page shows. A restart of the server is waited out.
+function follow() {
+  const bars = new Map([...document.querySelectorAll(".status progress")].map((bar) => [Number(bar.parentElement.dataset.job), bar]));
+  if (!bars.size) return;
+  const stream = new EventSource(`${API}/progress?jobs=${[...bars.keys()].slice(0, 500)}`);
+  stream.onerror = () => stream.readyState === EventSource.CLOSED && setTimeout(follow, 3000);
+  stream.onmessage = ({ data }) => {
+    for (const { id, state, progress } of JSON.parse(data).jobs.filter((job) => bars.has(job.id))) {
+      const bar = bars.get(id);
+      const status = bar.parentElement;
+      if (state !== status.dataset.state) status.dataset.state = status.querySelector(".tag").textContent = state;
+      bar.value = progress;
+      if (state === "queued" || state === "running") continue;
+      bars.delete(id);
+      bar.remove();
+      if (status.closest("[data-reload-when-done]")) location.reload();
+    }
+    if (!bars.size) stream.close();
+  };
 }
 follow();

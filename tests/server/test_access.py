@@ -1,14 +1,17 @@
 import re
+from io import BytesIO
 
+import openslide
 import pytest
 from openapi_spec_validator import validate
+from PIL import Image
 
 from server import accounts
 from server.app import create_app
 from tests.support.portal import Portal
 from tests.support.program import PASSWORD
 
-PUBLIC = {"static", "result.static", "openapi", "account.log_in", "account.set_up"}
+PUBLIC = {"static", "result.static", "openapi", "healthz", "account.log_in", "account.set_up"}
 
 
 def requests(portal):
@@ -28,23 +31,142 @@ def test_a_stranger_gets_nothing(portal):
             assert answer.status_code == (401 if path.startswith("/api/") else 302), path
 
 
-def test_a_study_is_private_to_its_members(portal, examples):
-    portal.queue("follicles", *examples["follicles"])
+BODIES = {
+    "/api/v1/studies/1/samples": {"name": "x", "species": "cat"},
+    "/api/v1/studies/1/members": {"name": "bob"},
+    "/api/v1/studies/1/schedules": {"folder": "/", "kind": "follicles", "parameters": {}},
+    "/api/v1/jobs": {"sample_id": 1, "kind": "follicles"},
+    "/api/v1/users": {"name": "eve", "password": PASSWORD},
+    "/api/v1/roots": {"path": "/"},
+}
+OWN = ("/account", "/logout", "/api/v1/password", "/api/v1/tokens", "/api/v1/examples")
+SECRET = "Confidential"
+
+
+@pytest.fixture
+def private(portal, examples, tmp_path):
+    """A study of Ada's with one record of every kind."""
+    [slide], settings = examples["follicles"]
+    sample = portal.sample(slide, species="mouse", name=SECRET)
+    portal.post("jobs", sample_id=sample, kind="follicles", parameters=settings, tonight=True)
+    portal.sql("UPDATE jobs SET open_until = 1e12")
     portal.worker.drain()
-    outsider, admin = portal.user("bob"), portal.user("root", admin=True)
-    bodies = {"/api/v1/studies/1/samples": {"name": "x", "species": "cat"}}
+    (folder := tmp_path / SECRET).mkdir()
+    portal.allow(folder)
+    portal.post("studies/1/schedules", folder=str(folder), kind="follicles", parameters=settings)
+    portal.sql("UPDATE schedules SET notes = '[\"late\"]'")
+    portal.sql("DELETE FROM roots")
+
+
+def walk(portal, client):
     for method, path in requests(portal):
-        if "/1" in path.removeprefix("/api/v1"):
-            assert outsider.open(path, method=method, json=bodies.get(path)).status_code == 404, (
+        if not path.startswith(OWN) and (method, path) != ("POST", "/api/v1/studies"):
+            query = "?jobs=1" if path.endswith("progress") else ""
+            yield method, path, client.open(path + query, method=method, json=BODIES.get(path, {}))
+
+
+def test_a_study_is_private_to_its_members(portal, private):
+    for method, path, answer in walk(portal, portal.user("bob")):
+        if "/1" in path.removeprefix("/api/v1") or method not in ("GET", "HEAD"):
+            assert answer.status_code in (403, 404), path
+            assert answer.status_code == 404 or re.search("users|roots", path), path
+        assert SECRET not in answer.text, path
+        assert not re.search(r'"id": ?1\b', answer.text), path
+    for method, path in requests(portal):
+        if method == "GET" and "/1" in path.removeprefix("/api/v1"):
+            assert portal.api.get(path).status_code == portal.admin.get(path).status_code == 200, (
                 path
             )
-            if method == "GET":
-                assert portal.api.get(path).status_code == admin.get(path).status_code == 200, path
-    job = {"sample_id": 1, "kind": "follicles"}
-    assert outsider.post("/api/v1/jobs", json=job).status_code == 404
-    assert outsider.get("/api/v1/jobs").json == {"jobs": []}
-    assert outsider.get("/api/v1/studies").json == {"studies": []}
-    assert "/studies/1" not in outsider.get("/").text
+    assert all(
+        SECRET in portal.api.get(page).text for page in ("/", "/morning", "/api/v1/morning.csv")
+    )
+    assert '"id":1' in portal.get("progress?jobs=1").text
+
+
+def test_an_open_study_can_be_seen_but_not_changed(portal, private):
+    portal.api.patch("/api/v1/studies/1", json={"is_open": True})
+    for method, path, answer in walk(portal, portal.user("bob")):
+        if method not in ("GET", "HEAD"):
+            assert answer.status_code == 403, path
+        elif "/1" in path.removeprefix("/api/v1"):
+            assert answer.status_code == 200, path
+
+
+def test_members_come_and_go(portal):
+    portal.sample()
+    bob = portal.user("bob")
+    added = portal.post("studies/1/members", name="Bob")["id"]
+    assert bob.patch("/api/v1/samples/1", json={"subject": "M1"}).json["subject"] == "M1"
+    assert portal.api.delete(f"/api/v1/studies/1/members/{added}").status_code == 204
+    assert bob.get("/api/v1/samples/1").status_code == 404
+    assert portal.api.delete("/api/v1/studies/1/members/1").status_code == 409
+
+
+def test_only_administrators_administer(portal):
+    for path in (
+        "/status",
+        "/users",
+        "/audit",
+        "/api/v1/status",
+        "/api/v1/users",
+        "/api/v1/events",
+    ):
+        assert (portal.api.get(path).status_code, portal.admin.get(path).status_code) == (403, 200)
+
+
+def test_a_new_password_or_being_shut_out_ends_logins(portal):
+    browser = portal.browser()
+    change = {"current": "wrong", "password": "another horse"}
+    assert portal.api.put("/api/v1/password", json=change).status_code == 403
+    assert browser.get("/").status_code == 200
+    portal.api.put("/api/v1/password", json=change | {"current": PASSWORD})
+    assert browser.get("/").status_code == 302
+    portal.admin.patch("/api/v1/users/1", json={"is_active": False})
+    assert portal.get("studies").status_code == 401
+    assert portal.fill(browser, "/login", name="ada", password="another horse").status_code == 401
+
+
+def test_guessing_passwords_is_throttled(portal):
+    def log_in(password, address):
+        browser = portal.app.test_client()
+        browser.environ_base |= {"REMOTE_ADDR": address, "HTTP_X_FORWARDED_FOR": password}
+        return portal.fill(browser, "/login", name="ADA", password=password).status_code
+
+    assert [log_in(f"guess{n}", "192.0.2.1") for n in range(6)] == [401] * 5 + [429]
+    assert (log_in(PASSWORD, "192.0.2.1"), log_in(PASSWORD, "192.0.2.2")) == (429, 302)
+    portal.sql("UPDATE login_attempts SET created_at = '2020-01-01 00:00:00'")
+    assert log_in(PASSWORD, "192.0.2.1") == 302
+
+
+def test_cookies_are_secure_behind_tls(settings):
+    app = create_app(settings.model_copy(update={"public_url": "https://lab.example"}))
+    answer = app.test_client().get("/login")
+    assert {"Secure", "HttpOnly", "SameSite=Lax"} <= set(answer.headers["Set-Cookie"].split("; "))
+    assert "default-src 'self'" in answer.headers["Content-Security-Policy"]
+
+
+def test_the_audit_log_outlives_what_it_is_about(portal):
+    portal.put(portal.sample(), "a.png", b"x")
+    portal.api.delete("/api/v1/studies/1")
+    events = portal.admin.get("/api/v1/events?q=study").json["events"]
+    assert [(each["user"], each["action"], each["subject"]) for each in events] == [
+        ("ada", "deleted", "study 1 Sample"),
+        ("ada", "uploaded", "study 1 Sample / sample 1 Sample / a.png"),
+    ]
+
+
+def test_a_label_or_macro_image_is_never_served(portal, data):
+    slide = data / "slides" / "CMU-1-Small-Region.svs"
+    portal.queue("follicles", [slide], {"species": "mouse"})
+    portal.worker.drain()
+    with openslide.OpenSlide(slide) as opened:
+        hidden = [*opened.associated_images.values()]
+        shape = opened.dimensions[0] / opened.dimensions[1]
+    assert len(hidden) == 3
+    answers = (portal.api.get(path) for method, path in requests(portal) if method == "GET")
+    served = [Image.open(BytesIO(a.data)) for a in answers if a.mimetype.startswith("image")]
+    assert len(served) >= 3
+    assert all(i.width / i.height in (1, pytest.approx(shape, abs=0.01)) for i in served)
 
 
 def test_a_cookie_alone_changes_nothing(portal):

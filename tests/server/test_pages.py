@@ -17,7 +17,14 @@ def test_users_text_stays_text(portal, examples):
     job = portal.post("jobs", sample_id=sample, kind="morphology")["id"]
     portal.worker.drain()
     report = f"/api/v1/jobs/{job}/results/report.html"
-    for page in ("/", "/studies/1", f"/samples/{sample}", f"/jobs/{job}", report):
+    for page in (
+        "/",
+        "/studies/1",
+        f"/samples/{sample}",
+        f"/jobs/{job}",
+        report,
+        "/studies/1/settings",
+    ):
         assert "=&lt;b onclick=&#39;x&#39;&gt;&#34;é" in portal.api.get(page).text
         assert "<b onclick" not in portal.api.get(page).text
     assert portal.get(f"jobs/{job}/results/cells.csv").text.splitlines()[1].startswith("\"'=<b")

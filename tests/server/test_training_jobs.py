@@ -40,6 +40,11 @@ def test_a_trained_model_serves_those_who_may_see_its_study(portal, study):
     portal.worker.drain()
     assert portal.job(used)["summary"]["models"] == trained["summary"]["models"][:1]
 
+    portal.api.delete(f"/api/v1/jobs/{job}")
+    assert (portal.lab.disk.root / "models" / f"job-{job}").exists(), "a result depends on it"
+    job = train(portal, study, effort=0.01)
+    portal.sql("UPDATE jobs SET made_model = true")
+    request["parameters"]["model"] = f"job-{job}"
     portal.api = portal.user("bob")
     refused = portal.api.post("/api/v1/jobs", json={"sample_id": portal.sample(), **request})
     assert f"no model job-{job}" in refused.json["error"]

@@ -1,9 +1,14 @@
+import os
+import shutil
+import time
 from base64 import b64encode
 
 import numpy as np
 import pytest
 
+from server import storage
 from tests.support.slides import write_mrxs
+from workers.jobs.janitor import tidy
 
 
 def begin(portal, sample, name, size):
@@ -102,3 +107,64 @@ def test_a_job_that_cannot_run_is_refused(portal, change, cause):
     answer = portal.api.post("/api/v1/jobs", json={"sample_id": 1, "kind": "morphology"} | change)
     assert answer.status_code == 422
     assert cause in answer.json["error"]
+
+
+def test_a_file_is_checked_when_it_arrives(portal, examples):
+    sample = portal.sample()
+    for [path, *_], _ in examples.values():
+        content = path.read_bytes()
+        assert portal.put(sample, path.name, content).json["problem"] is None
+        cut = portal.put(sample, f"cut{path.suffix}", content[: len(content) // 2])
+        assert "cut short" in cut.json["problem"]
+    assert "cut short" in portal.api.get(f"/samples/{sample}").text
+    tonight = {"sample_id": sample, "kind": "motility", "tonight": True}
+    assert portal.api.post("/api/v1/jobs", json=tonight).json["error"].startswith("cut.")
+
+
+def test_an_mrxs_slide_is_checked_as_its_files_arrive(portal, tmp_path):
+    image = np.random.default_rng(0).integers(0, 255, (600, 600, 3), np.uint8)
+    slide = write_mrxs(image, tmp_path / "s.mrxs", 0.25)
+    for cut in (0, 100):
+        sample, problems = portal.sample(slide), []
+        for file in sorted(slide.with_suffix("").iterdir(), reverse=True):
+            end = -cut if cut and file.name.startswith("Data") else None
+            portal.put(sample, f"s/{file.name}", file.read_bytes()[:end])
+            problems.append(portal.get(f"samples/{sample}/files").json["files"][0]["problem"])
+        assert "lacks" in problems[0]
+        assert "is cut short" in problems[-1] if cut else problems[-1] is None
+
+
+def test_a_full_disk_damages_nothing(portal, monkeypatch):
+    sample = portal.sample()
+    location = begin(portal, sample, "a.bin", 10).location
+    append(portal, location, 0, b"01234")
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "SPARE_BYTES", shutil.disk_usage(portal.lab.disk.root).total)
+        refused = append(portal, location, 5, b"56789")
+        assert (refused.status_code, "disk is full" in refused.json["error"]) == (507, True)
+        assert begin(portal, sample, "b.bin", 10).status_code == 413
+    assert append(portal, location, 5, b"56789").status_code == 204
+    assert stored(portal) == {"a.bin": b"0123456789"}
+
+
+def test_abandoned_uploads_expire(portal):
+    sample, later = portal.sample(), time.time() + 8 * 86400
+    portal.put(sample, "whole.bin", b"x")
+    for name in ("left.bin", "slow.bin"):
+        append(portal, begin(portal, sample, name, 10).location, 0, b"01234")
+    os.utime(portal.lab.disk.root / "uploads" / "3", (later, later))
+    tidy(portal.lab.database, portal.lab.settings, later)
+    assert portal.sql("SELECT name FROM files ORDER BY id") == [("whole.bin",), ("slow.bin",)]
+    assert [path.name for path in portal.lab.disk.root.glob("uploads/*")] == ["3"]
+
+
+def test_deleting_a_sample_frees_its_space_even_while_it_is_analysed(portal, examples):
+    portal.queue("morphology", *examples["morphology"])
+    portal.worker.drain()
+    portal.post("jobs", sample_id=1, kind="morphology")
+    begin(portal, 1, "unfinished.png", 10)
+    running = portal.worker.claim()
+    assert portal.api.delete("/api/v1/samples/1").status_code == 204
+    portal.worker.do(running)
+    assert list(portal.lab.disk.root.glob("*/*")) == []
+    assert all(portal.sql(f"SELECT * FROM {name}") == [] for name in ("cells", "jobs", "files"))

@@ -1,6 +1,7 @@
 """The web application in this process, with a worker that runs only when it is asked to."""
 
 import re
+from functools import cached_property
 
 from server import accounts
 from server.app import create_app
@@ -24,6 +25,13 @@ class Portal:
         client = self.app.test_client()
         client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {token}"
         return client
+
+    @cached_property
+    def admin(self):
+        return self.user("root", admin=True)
+
+    def allow(self, folder):
+        assert self.admin.post("/api/v1/roots", json={"path": str(folder)}).status_code == 201
 
     def browser(self, name="ada"):
         client = self.app.test_client()

@@ -73,6 +73,10 @@ class Server:
     def add_user(self, name="ada"):
         run = {"env": self.environment, "command": self.command, "check": True}
         gametrics("user", "add", name, "--password-stdin", input=PASSWORD + "\n", **run)
+        self.log_in(name)
+
+    def log_in(self, name):
+        run = {"env": self.environment, "command": self.command, "check": True}
         self.token = gametrics("user", "token", name, **run).stdout.strip()
         headers = {"Authorization": f"Bearer {self.token}"}
         self.api = httpx.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=60)

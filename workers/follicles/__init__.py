@@ -111,6 +111,7 @@ ANALYSIS = Analysis(
         {".csv", ".tsv", ".txt", ".xlsx", ".xls", ".geojson", ".json", ".xml"}
     ),
     parameters=FollicleParameters,
+    headline=("follicles", *STAGES, "sections", "ovary_abercrombie"),
     training=FollicleTraining,
     tables={
         "follicles": {

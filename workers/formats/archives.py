@@ -20,7 +20,7 @@ def is_zip(name: str) -> bool:
     return name.lower().endswith(".zip")
 
 
-def unpack(path: Path, folder: Path) -> list[str]:
+def unpack(path: Path, folder: Path, spare_bytes: int = 0) -> list[str]:
     """Write the files under `folder`, as plain files, and return their paths there."""
     with _opened(path) as archive:
         named = [(entry.filename.replace("\\", "/"), entry) for entry in archive.infolist()]
@@ -37,7 +37,7 @@ def unpack(path: Path, folder: Path) -> list[str]:
                 f"The zip holds over {MAX_FILES:,} files, or grows over {MAX_EXPANSION} times. "
                 "Bring the files themselves."
             )
-        if size > shutil.disk_usage(folder).free:
+        if size + spare_bytes > shutil.disk_usage(folder).free:
             raise InputError("The zip does not fit on the disk once unpacked. Free some space.")
         if len(set(map(folded, files))) < len(files):
             raise InputError("Two names in the zip differ only in letter case. Rename one.")

@@ -6,9 +6,12 @@ both are checked here first.
 
 import configparser
 import re
+import struct
 from pathlib import Path
 
 from tracker.errors import InputError
+
+_DAMAGED = "Slidedat.ini is damaged. Copy the slide's folder again."
 
 
 def is_mrxs(path: Path) -> bool:
@@ -34,7 +37,7 @@ def files(path: Path) -> dict[str, Path]:
             f"The folder {path.stem} with Slidedat.ini is missing; the .mrxs file is only a "
             "preview. Keep the file and its folder together, under the same name."
         )
-    names = _listed(found["slidedat.ini"])
+    names = _listed(_slidedat(found["slidedat.ini"]))
     if unsafe := [name for name in names if not re.fullmatch(r"\w[\w .-]*", name)]:
         raise InputError(f"Slidedat.ini names {unsafe[0]}, outside the slide. Export it again.")
     if missing := [name for name in names if name.casefold() not in found]:
@@ -59,14 +62,45 @@ def openable(path: Path, cache: Path) -> Path:
     return cache / "slide.mrxs"
 
 
-def _listed(slidedat: Path) -> list[str]:
+def check_data_is_whole(path: Path) -> None:
+    """Every image that the index lists must end within its data file."""
+    found = files(path)
+    ini = _slidedat(found["Slidedat.ini"])
+    try:
+        index, *data = (found[name] for name in _listed(ini))
+        content, sizes = index.read_bytes(), [file.stat().st_size for file in data]
+        layers = ini["HIERARCHICAL"]
+        [table] = struct.unpack_from("<i", content, 5 + len(ini["GENERAL"]["SLIDE_ID"]))
+        levels = int(layers["HIER_0_COUNT"]) * (layers["HIER_0_NAME"] == "Slide zoom level")
+        for start in struct.unpack_from(f"<{levels}i", content, table):
+            seen = {0}
+            while start not in seen:
+                seen.add(start)
+                count, following = struct.unpack_from("<Ii", content, start)
+                entries = content[start + 8 : start + 8 + 16 * count]
+                for _, offset, length, number in struct.iter_unpack("<4I", entries):
+                    if offset + length > sizes[number]:
+                        raise InputError(f"{data[number].name} is cut short. Copy it again.")
+                start = following
+    except (struct.error, LookupError, ValueError) as error:
+        raise InputError("The slide's index is damaged or cut short. Copy it again.") from error
+
+
+def _slidedat(path: Path) -> configparser.RawConfigParser:
     # Keys keep their case, as they do in OpenSlide, so that both read the same names.
     ini = configparser.RawConfigParser(strict=False, delimiters="=")
     ini.optionxform = str  # type: ignore[assignment, method-assign]
     try:
-        ini.read_file(map(str.strip, slidedat.read_text("utf-8-sig", "replace").split("\n")))
+        ini.read_file(map(str.strip, path.read_text("utf-8-sig", "replace").split("\n")))
+    except configparser.Error as error:
+        raise InputError(_DAMAGED) from error
+    return ini
+
+
+def _listed(ini: configparser.RawConfigParser) -> list[str]:
+    try:
         data = ini["DATAFILE"]
         listed = [data[f"FILE_{number}"] for number in range(int(data["FILE_COUNT"]))]
         return [ini["HIERARCHICAL"]["INDEXFILE"], *listed]
-    except (configparser.Error, KeyError, ValueError) as error:
-        raise InputError("Slidedat.ini is damaged. Copy the slide's folder again.") from error
+    except (KeyError, ValueError) as error:
+        raise InputError(_DAMAGED) from error

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
 
 from tracker.errors import InputError
@@ -32,3 +33,26 @@ def is_clutter(name: str) -> bool:
 def in_natural_order(names: Iterable[str]) -> list[str]:
     """Sorted so that slide 2 comes before slide 10."""
     return sorted(names, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name), name))
+
+
+class Finder:
+    """Finds files as a table names them: in any letter case, with or without folder and suffix."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._by_ending = defaultdict(list)
+        for name in names:
+            for ending in _endings(name):
+                for key in {ending, ending.rpartition(".")[0]}:
+                    self._by_ending[key].append(name)
+
+    def find(self, text: str) -> list[str]:
+        """An absolute path is of the machine where it was typed, so only its end counts."""
+        text = text.removeprefix("'").replace("\\", "/").removeprefix("./")
+        endings = _endings(text)[: None if re.match(r"/|\w:/", text) else 1]
+        found = next(filter(None, map(self._by_ending.get, endings)), [])
+        return [name for name in found if folded(name) == folded(text)] or found
+
+
+def _endings(name: str) -> list[str]:
+    parts = folded(name).split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]

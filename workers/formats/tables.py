@@ -37,6 +37,17 @@ def as_shown(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def write_csv(rows: pd.DataFrame, path: Path, digits: int | None = None) -> None:
+    form = f"%.{digits}g" if digits else None
+    _for_csv(rows).to_csv(path, index=False, lineterminator="\n", float_format=form)
+
+
+def as_csv(rows: pd.DataFrame) -> str:
+    return _for_csv(
+        rows.convert_dtypes().astype(dict.fromkeys(rows.select_dtypes("str"), "str"))
+    ).to_csv(index=False, lineterminator="\n")
+
+
+def _for_csv(rows: pd.DataFrame) -> pd.DataFrame:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     texts = {
         column: rows[column].str.replace(r"^(?=\s*[=+\-@]|[\t\r])", "'", regex=True)
@@ -46,5 +57,4 @@ def write_csv(rows: pd.DataFrame, path: Path, digits: int | None = None) -> None
         str(column): values.astype("string").str.lower()
         for column, values in rows.select_dtypes("boolean").items()
     }
-    form = f"%.{digits}g" if digits else None
-    rows.assign(**texts, **flags).to_csv(path, index=False, lineterminator="\n", float_format=form)
+    return rows.assign(**texts, **flags)

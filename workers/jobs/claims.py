@@ -13,12 +13,14 @@ FREE = {"state": "queued", "token": None, "worker": None, "lease_until": None, "
 
 
 def claimable() -> ColumnElement[bool]:
-    """Queued parts, but a job's finish only once all its other parts have ended."""
+    """Queued parts, joined to their jobs. A finish waits for its job's other parts, and batch work
+    for its window."""
     other = aliased(Part)
     pending = exists().where(
         other.job_id == Part.job_id, other.state.in_(UNFINISHED), other.id != Part.id
     )
-    return (Part.state == "queued") & ((Part.step != "finish") | ~pending)
+    is_due = Job.night.is_(None) | (Job.open_until > Clock())
+    return (Part.state == "queued") & is_due & ((Part.step != "finish") | ~pending)
 
 
 def claim(database: Database, queues: Sequence[str], worker: str, lease_s: float) -> Part | None:
@@ -39,13 +41,17 @@ def claim(database: Database, queues: Sequence[str], worker: str, lease_s: float
     )
     taken = {"state": "running", "token": uuid4().hex, "worker": worker, **_lease(lease_s)}
     condition = (Part.id == best.scalar_subquery()) & (Part.state == "queued")
+    with database.read() as session:  # most looks find nothing, and need not hold up writers
+        waiting = select(Part.id).join(Job).where(claimable(), Part.queue.in_(queues))
+        if session.scalar(waiting.limit(1)) is None:
+            return None
     with database.write() as session:
         part = session.scalar(update(Part).where(condition).values(taken).returning(Part))
     if part is not None and part.step in ("plan", "learn"):
         # Not in the claim's transaction: a job is always locked before its parts.
         with database.write() as session:
-            waiting = (Job.id == part.job_id) & (Job.state == "queued")
-            session.execute(update(Job).where(waiting).values(state="running"))
+            unstarted = (Job.id == part.job_id) & (Job.state == "queued")
+            session.execute(update(Job).where(unstarted).values(state="running"))
     return part
 
 

@@ -2,32 +2,69 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
-from sqlalchemy import ColumnElement, delete, func, select, update
+from sqlalchemy import ColumnElement, delete, func, insert, literal, select, update
 from sqlalchemy.orm import Session
 
 from workers import __version__
 from workers.analysis import FINISHING, PLANNING, RUNNING, Piece, batches
 from workers.catalogue import ANALYSES, TRAINING_QUEUE
+from workers.parameters import Parameters
+from workers.store.disk import Disk
 from workers.store.tables import RESULTS, UNFINISHED, Job, JobInput, Part, State, utc_now
 
 
-def create(session: Session, job: Job) -> str:
-    """Store a new job with its first parts, and return their queue."""
-    job.version = __version__
+def create(session: Session, job: Job, earlier: Job | None = None) -> str:
+    """Store a new job with its first parts, and return their queue.
+
+    Inputs that have a checksum take their rows from the `earlier` job, and are not run again.
+    """
+    job.version, job.priority = __version__, int(job.night is not None)
     session.add(job)
     session.flush()
-    analysis, names = ANALYSES[job.kind], [used.name for used in job.inputs]
+    analysis, names = (
+        ANALYSES[job.kind],
+        [used.name for used in job.inputs if not (used.sha256 or used.error)],
+    )
     if job.action != "analyse":
         session.add(Part(job_id=job.id, queue=TRAINING_QUEUE, step="learn", pieces=[], weight=1))
         return TRAINING_QUEUE
     shared = {"job_id": job.id, "queue": analysis.queue}
+    if earlier:
+        _copy_rows(session, earlier, job)
     for batch in batches(names, analysis.batch):
         pieces: list[tuple[str, Piece]] = [(name, {}) for name in batch]
         weight = PLANNING * len(batch) / len(names)
         session.add(Part(step="plan", pieces=pieces, weight=weight, **shared))
     session.add(Part(step="finish", pieces=[], weight=FINISHING, **shared))
     return analysis.queue
+
+
+def reusable(earlier: Job | None, job: Job) -> dict[tuple[str, int | None], str | None]:
+    """The checksums, by name and file, of the inputs whose rows would come out the same again."""
+    if not earlier or not earlier.results_folder or earlier.action != "analyse":
+        return {}
+    if (earlier.version, earlier.parameters) != (__version__, job.parameters):
+        return {}
+    return {(used.name, used.file_id): used.sha256 for used in earlier.inputs if not used.error}
+
+
+def _copy_rows(session: Session, earlier: Job, job: Job) -> None:
+    done = select(JobInput.name).where(JobInput.job_id == job.id, JobInput.sha256.is_not(None))
+    for table in (RESULTS[name] for name in ANALYSES[job.kind].tables):
+        kept = [column for column in table.c if column.name not in ("id", "job_id")]
+        rows = select(literal(job.id), *kept).order_by(table.c.id)
+        rows = rows.where(table.c.job_id == earlier.id, table.c.file.in_(done))
+        session.execute(insert(table).from_select([table.c.job_id, *kept], rows))
+
+
+def parameters_of(session: Session, disk: Disk, job: Job) -> Parameters:
+    def find_model(name: str) -> Path:
+        return disk.model(name, session.scalar(select(Job).where(model_maker(name))))
+
+    model = ANALYSES[job.kind].parameters_for(job.action)
+    return model.model_validate(job.parameters, context={"find_model": find_model})
 
 
 def model_maker(name: str) -> ColumnElement[bool]:
@@ -53,14 +90,14 @@ def split(session: Session, part: Part) -> None:
     session.delete(part)
 
 
-def lock(session: Session, job_id: int) -> Job:
+def lock(session: Session, job_id: int) -> Job | None:
     """Take this before changing several of a job's rows, so that writers cannot deadlock."""
-    return session.get_one(Job, job_id, with_for_update={"key_share": True}, populate_existing=True)
+    return session.get(Job, job_id, with_for_update={"key_share": True}, populate_existing=True)
 
 
 def cancel(session: Session, job_id: int) -> None:
     """Stop a job unless it has ended. Its running parts see that within a second."""
-    if (job := lock(session, job_id)).state in UNFINISHED:
+    if (job := lock(session, job_id)) and job.state in UNFINISHED:
         abandon(session, job, "cancelled")
 
 

@@ -5,12 +5,15 @@ import socket
 from collections.abc import Sequence
 from ctypes import c_bool
 from functools import cache
+from importlib import import_module
 from multiprocessing.sharedctypes import RawValue
 from typing import TYPE_CHECKING
 
 from celery.signals import worker_shutting_down
 from kombu.transport.sqlalchemy import Transport
 
+from workers.catalogue import ANALYSES
+from workers.jobs import presence
 from workers.jobs.broker import WAKE, celery_app
 from workers.settings import Settings
 from workers.store.database import Database
@@ -37,6 +40,16 @@ def run_pool(settings: Settings, queues: Sequence[str]) -> None:
     # Celery waits for running tasks when it shuts down, so they are told to hand their parts back.
     stopping = RawValue(c_bool, False)
     worker_shutting_down.connect(lambda **_: setattr(stopping, "value", True), weak=False)
+
+    # Loaded once here, so that the children share it and no first job waits for it.
+    import torch
+
+    for analysis in ANALYSES.values():
+        if analysis.queue in queues:
+            import_module(f"workers.{analysis.kind}.engine")
+    gpus = torch.cuda.device_count()  # unlike `is_available`, this does not start CUDA
+    about = f"{'CUDA GPU' if gpus else 'CPU'}, {processes} processes of {threads} threads"
+    presence.keep_announcing(Database(settings.database), queues, about)
 
     @cache
     def worker() -> "Worker":

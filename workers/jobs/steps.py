@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Callable
-from pathlib import Path
 
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
@@ -30,14 +29,7 @@ class Work:
                 query = query.where(JobInput.name.in_({name for name, _ in part.pieces}))
             self.inputs = session.scalars(query).all()
             self.analysis, self.action = ANALYSES[job.kind], job.action
-
-            def find_model(name: str) -> Path:
-                maker = session.scalars(select(Job).where(lifecycle.model_maker(name))).one()
-                return disk.finished(maker) / self.analysis.model_file
-
-            self.parameters = self.analysis.parameters_for(job.action).model_validate(
-                job.parameters, context={"find_model": find_model}
-            )
+            self.parameters = lifecycle.parameters_of(session, disk, job)
         self.sources = {used.name: disk.input(used) for used in self.inputs}
         # Named by the claim, so that a worker that lost its lease overwrites nothing.
         self.folder = disk.results(job.id) / str(part.token)

@@ -1,17 +1,14 @@
 """The sweep: free lapsed leases, and wake the queues that have work. It waits behind no worker."""
 
 import logging
-import time
-from typing import NoReturn
 
 from sqlalchemy import func, select
-from sqlalchemy.exc import SQLAlchemyError
 
 from workers.jobs import claims, lifecycle
 from workers.jobs.broker import celery_app, wake
 from workers.settings import Settings
 from workers.store.database import Clock, Database
-from workers.store.tables import Part
+from workers.store.tables import Job, Part
 
 log = logging.getLogger(__name__)
 
@@ -25,19 +22,14 @@ _KILLED = (
 )
 
 
-class Scheduler:
+class Sweeper:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database, self._celery = database, celery_app(settings)
         self._watching_since = self._swept_at = 0.0
 
-    def run(self) -> NoReturn:
-        while True:
-            try:
-                self.sweep()
-            except SQLAlchemyError as error:
-                log.warning("The database could not be reached: %s", error)
-                self._swept_at = 0
-            time.sleep(0.5)
+    def lose_sight(self) -> None:
+        """Leases that lapse while the database cannot be reached cost no attempt."""
+        self._swept_at = 0
 
     def sweep(self) -> None:
         with self._database.read() as session:
@@ -51,7 +43,12 @@ class Scheduler:
         for part in lapsed:
             self._free(part)
         with self._database.read() as session:
-            counts = select(Part.queue, func.count()).where(claims.claimable()).group_by(Part.queue)
+            counts = (
+                select(Part.queue, func.count())
+                .join(Job)
+                .where(claims.claimable())
+                .group_by(Part.queue)
+            )
             waiting = {queue: min(count, _MOST_WAKES) for queue, count in session.execute(counts)}
         if waiting:
             wake(self._celery, waiting, replace=True)
@@ -61,7 +58,9 @@ class Scheduler:
         attempts = part.attempts + ((part.renewed_at or 0) >= self._watching_since)
         with self._database.write() as session:
             job = lifecycle.lock(session, part.job_id)
-            if not claims.change_if_held(session, part, attempts=attempts, **claims.FREE):
+            if not job or not claims.change_if_held(
+                session, part, attempts=attempts, **claims.FREE
+            ):
                 return
             log.warning("Part %d of job %d lost its worker %s", part.id, job.id, part.worker)
             if attempts < ATTEMPTS and (attempts == part.attempts or len(part.pieces) < 2):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from kombu.utils.functional import retry_over_time
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import NoResultFound, OperationalError
 
 from tracker.errors import InputError
 from workers.jobs import claims, lifecycle
@@ -50,7 +50,7 @@ class Worker:
                     raise
                 if not self._commit(part, write):
                     work.discard()
-        except Interrupted:
+        except (Interrupted, NoResultFound):
             self._release(part)
         except OperationalError:
             # The lease is left to lapse. That costs an attempt unless the database was down.
@@ -73,7 +73,8 @@ class Worker:
 
         def attempt() -> bool:
             with self.database.write() as session:
-                job = lifecycle.lock(session, part.job_id)
+                if not (job := lifecycle.lock(session, part.job_id)):
+                    return False  # it was deleted
                 if claims.change_if_held(session, part, state="done", progress=1, token=None):
                     write(session, job)
                     return True

@@ -65,6 +65,7 @@ ANALYSIS = Analysis(
     table_suffixes=frozenset({".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xls", ".xml", ".mdf"}),
     stills=STILLS,
     parameters=MotilityParameters,
+    headline=("motile_percent", "progressive_percent", "hyperactivated_percent", "vcl", "cells"),
     model_file="hyperactivation.json",
     tables={
         "tracks": {

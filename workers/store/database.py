@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Double, create_engine, event, make_url, text
+from sqlalchemy import Connection, Double, create_engine, event, make_url, select, text
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import Session
 from sqlalchemy.sql.functions import FunctionElement
@@ -16,11 +16,11 @@ _MIGRATION_LOCK = 0x67616D65
 
 class Database:
     def __init__(self, url: str) -> None:
-        self._is_sqlite = make_url(url).get_backend_name() == "sqlite"
-        waits = {"timeout": 60} if self._is_sqlite else {"connect_timeout": 5}
+        self.is_sqlite = make_url(url).get_backend_name() == "sqlite"
+        waits = {"timeout": 60} if self.is_sqlite else {"connect_timeout": 5}
         self.engine = create_engine(url, connect_args=waits, pool_pre_ping=True, max_overflow=40)
         self._reader = self.engine
-        if self._is_sqlite:
+        if self.is_sqlite:
             event.listen(self.engine, "connect", _prepare_sqlite)
         else:
             self._reader = self.engine.execution_options(isolation_level="AUTOCOMMIT")
@@ -36,13 +36,17 @@ class Database:
             self._begin(session.connection())
             yield session
 
-    def migrate(self) -> None:
+    def now(self) -> float:
+        with self.read() as session:
+            return session.execute(select(Clock())).scalar_one()
+
+    def migrate(self, revision: str = "head") -> None:
         """Bring the tables up to date. Any number of processes may do so at once."""
         from alembic import command
         from alembic.config import Config
 
         with self.engine.connect() as connection:
-            if self._is_sqlite:
+            if self.is_sqlite:
                 # A migration rebuilds a table by dropping it, which would cascade.
                 connection.exec_driver_sql("PRAGMA foreign_keys=OFF")
                 connection.detach()
@@ -54,11 +58,11 @@ class Database:
             config = Config(attributes={"connection": connection})
             folder = str(Path(__file__).with_name("migrations"))
             config.set_main_option("script_location", folder.replace("%", "%%"))
-            command.upgrade(config, "head")
+            command.upgrade(config, revision)
             connection.commit()
 
     def _begin(self, connection: Connection) -> None:
-        if self._is_sqlite:  # else a transaction that reads and then writes can fail at once
+        if self.is_sqlite:  # else a transaction that reads and then writes can fail at once
             connection.exec_driver_sql("BEGIN IMMEDIATE")
 
 

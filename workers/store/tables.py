@@ -17,6 +17,8 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
+    true,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
@@ -31,6 +33,10 @@ UNFINISHED: tuple[State, ...] = ("queued", "running")
 def utc_now() -> datetime:
     """Times are stored as UTC without a zone, which both databases keep alike."""
     return datetime.now(UTC).replace(tzinfo=None)
+
+
+def as_time(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC).replace(tzinfo=None)
 
 
 Id = Annotated[int, mapped_column(primary_key=True)]
@@ -71,6 +77,7 @@ class User(Base):
     name: Mapped[str] = mapped_column(unique=True)
     password_hash: Mapped[str]
     is_admin: Mapped[bool]
+    is_active: Mapped[bool] = mapped_column(default=True, server_default=true())
     created_at: Mapped[Created]
 
 
@@ -91,11 +98,55 @@ class SetupLink(Base):
     sha256: Mapped[str] = mapped_column(primary_key=True)
 
 
+class LoginAttempt(Base):
+    """One that has not succeeded. The name is hashed, since people type passwords there."""
+
+    __tablename__ = "login_attempts"
+    id: Mapped[Id]
+    name_sha256: Mapped[str]
+    address: Mapped[str]
+    created_at: Mapped[Created]
+
+
+class Event(Base):
+    """A line of the audit log. It holds names, not keys, so that it outlives what it is about."""
+
+    __tablename__ = "events"
+    __table_args__ = _NEW_IDS
+    id: Mapped[Id]
+    user: Mapped[str]
+    action: Mapped[str]
+    subject: Mapped[str]
+    created_at: Mapped[Created]
+
+
+class Service(Base):
+    """A pool of workers, or a scheduler, and when it last said that it lives."""
+
+    __tablename__ = "services"
+    name: Mapped[str] = mapped_column(primary_key=True)
+    queues: Mapped[list[str]] = mapped_column(JSON)
+    """A scheduler has none."""
+    about: Mapped[str]
+    seen_at: Mapped[float]
+
+
+class Root(Base):
+    """A folder under which schedules may read."""
+
+    __tablename__ = "roots"
+    __table_args__ = _NEW_IDS
+    id: Mapped[Id]
+    path: Mapped[str] = mapped_column(unique=True)
+
+
 class Study(Base):
     __tablename__ = "studies"
     __table_args__ = _NEW_IDS
     id: Mapped[Id]
     name: Mapped[str]
+    is_open: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """Whether the whole lab may look at it."""
     created_at: Mapped[Created]
 
 
@@ -106,6 +157,41 @@ class Membership(Base):
     )
     user_id: Mapped[int] = mapped_column(
         ForeignKey("users.id", ondelete="CASCADE"), primary_key=True
+    )
+
+
+class Schedule(Base):
+    """A folder whose new files are analysed at night."""
+
+    __tablename__ = "schedules"
+    __table_args__ = _NEW_IDS
+    id: Mapped[Id]
+    study_id: Mapped[int] = _owner("studies")
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    folder: Mapped[str]
+    kind: Mapped[str]
+    parameters: Mapped[dict[str, Any]] = mapped_column(JSON)
+    night: Mapped[str]
+    email: Mapped[str]
+    is_paused: Mapped[bool] = mapped_column(default=False)
+    notes: Mapped[list[str]] = mapped_column(JSON, default=list)
+    """What the last look at the folder found waiting or wrong."""
+    reported_at: Mapped[Created]
+    study: Mapped[Study] = relationship()
+
+
+class Pickup(Base):
+    """A file that a schedule has queued. It outlives its sample, which is then not made again."""
+
+    __tablename__ = "pickups"
+    schedule_id: Mapped[int] = mapped_column(
+        ForeignKey("schedules.id", ondelete="CASCADE"), primary_key=True
+    )
+    name: Mapped[str] = mapped_column(primary_key=True)
+    stamp: Mapped[str]
+    """A digest of the sizes and times of its files."""
+    file_id: Mapped[int | None] = mapped_column(
+        ForeignKey("files.id", ondelete="SET NULL"), index=True
     )
 
 
@@ -120,6 +206,7 @@ class Sample(Base):
     """The animal's or patient's id."""
     treatment_group: Mapped[str] = mapped_column(default="")
     simulated: Mapped[bool] = mapped_column(default=False)
+    schedule_id: Mapped[int | None] = mapped_column(ForeignKey("schedules.id", ondelete="SET NULL"))
     created_at: Mapped[Created]
     study: Mapped[Study] = relationship()
 
@@ -135,6 +222,10 @@ class File(Base):
     """The same as a file system that ignores case and accent encoding sees it."""
     size: Mapped[int] = mapped_column(BigInteger)
     complete: Mapped[bool] = mapped_column(default=False)
+    problem: Mapped[str | None]
+    """What was found wrong with it when it arrived."""
+    origin: Mapped[str | None]
+    """Where it is read in place, if it was not uploaded. It is never changed or deleted there."""
     created_at: Mapped[Created]
     sample: Mapped[Sample] = relationship()
 
@@ -154,6 +245,10 @@ class Job(Base):
     parameters: Mapped[dict[str, Any]] = mapped_column(JSON)
     priority: Mapped[int] = mapped_column(default=0)
     """Lower goes first."""
+    night: Mapped[str | None]
+    """The window that it waits for, if it is batch work."""
+    open_until: Mapped[float | None]
+    """When that window closes, once it has opened, in seconds since 1970."""
     state: Mapped[State] = mapped_column(default="queued")
     error: Mapped[str | None]
     version: Mapped[str]

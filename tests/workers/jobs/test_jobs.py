@@ -10,7 +10,7 @@ from tests.support.waiting import until
 from workers.jobs import claims
 from workers.jobs.heartbeat import Heartbeat, Interrupted
 from workers.jobs.pool import share_cores
-from workers.jobs.scheduler import Scheduler
+from workers.jobs.sweep import Sweeper
 from workers.morphology import engine
 
 
@@ -21,7 +21,7 @@ def smear(portal, examples):
 
 @pytest.fixture
 def scheduler(portal):
-    watching = Scheduler(portal.lab.database, portal.lab.settings)
+    watching = Sweeper(portal.lab.database, portal.lab.settings)
     watching.sweep()
     return watching
 
@@ -111,7 +111,7 @@ def test_only_the_input_that_kills_workers_fails(portal, smear, scheduler):
 def test_an_outage_or_a_clean_stop_costs_no_attempt(portal, smear):
     portal.worker.claim()
     portal.sql("UPDATE parts SET lease_until = 1, renewed_at = 1 WHERE state = 'running'")
-    Scheduler(portal.lab.database, portal.lab.settings).sweep()
+    Sweeper(portal.lab.database, portal.lab.settings).sweep()
     replace(portal.worker, stopping=lambda: True).do(portal.worker.claim())
     assert portal.sql("SELECT DISTINCT state, attempts FROM parts") == [("queued", 0)]
 
@@ -160,6 +160,24 @@ def test_a_bad_file_fails_its_own_job(portal, examples, tmp_path, content):
     assert portal.job(sound)["state"] == "done"
 
 
+def test_a_retry_does_only_what_failed(portal, examples, tmp_path):
+    (first, second, third), settings = examples["morphology"]
+    (tmp_path / second.name).write_bytes(b"broken")
+    failed = portal.queue("morphology", [first, tmp_path / second.name, third], settings)
+    portal.worker.drain()
+    portal.api.delete("/api/v1/files/2")
+    portal.put(1, second.name, second.read_bytes())
+    again = portal.post(f"jobs/{failed}/retry")["id"]
+    part = portal.worker.claim()
+    assert [name for name, _ in part.pieces] == [second.name]
+    portal.worker.do(part)
+    whole = portal.post("jobs", sample_id=1, kind="morphology", parameters=settings)["id"]
+    portal.worker.drain()
+    assert portal.job(again)["summary"]["total"] == portal.job(whole)["summary"]["total"]
+    assert portal.job(again)["state"] == "done"
+    assert portal.api.post(f"/api/v1/jobs/{again}/retry").status_code == 409
+
+
 def test_a_slide_that_breaks_in_its_last_section_leaves_no_rows(portal, examples):
     job = portal.queue("follicles", *examples["follicles"])
     for _ in range(3):
@@ -172,7 +190,7 @@ def test_a_slide_that_breaks_in_its_last_section_leaves_no_rows(portal, examples
 
 
 def test_a_fault_in_the_program_fails_the_job_and_not_the_worker(portal, smear, monkeypatch):
-    monkeypatch.setattr(engine, "run", lambda *_: 1 / 0)
+    monkeypatch.setattr(engine, "run_together", lambda *_: 1 / 0)
     portal.worker.drain()
     assert "ZeroDivisionError" in portal.job(smear)["error"]
 

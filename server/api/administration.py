@@ -1,0 +1,124 @@
+"""Users, allowed folders, the audit log and the server's status."""
+
+from pathlib import Path
+
+from flask import abort
+from pydantic import BaseModel, Field
+from sqlalchemy import delete, select
+
+from server import access, accounts, audit, health
+from server.api import schemas
+from server.api.schemas import ById, Reply, reply
+from server.context import lab, reader, user
+from workers.store.tables import Event, Root, User
+
+api = schemas.blueprint("administration")
+api.before_request(access.require_admin)
+
+
+class NewUser(schemas.Request):
+    name: str
+    password: str
+    is_admin: bool = False
+
+
+class UserChange(schemas.Request):
+    password: str | None = Field(None, description="A new one logs the user out everywhere.")
+    is_admin: bool | None = None
+    is_active: bool | None = Field(None, description="False shuts out the user and their tokens.")
+
+
+class UserRecord(schemas.Record):
+    name: str
+    is_admin: bool
+    is_active: bool
+
+
+class Users(BaseModel):
+    users: list[UserRecord]
+
+
+class NewRoot(schemas.Request):
+    path: schemas.Folder
+
+
+class RootRecord(schemas.Record):
+    path: str
+
+
+class EventRecord(schemas.Record):
+    user: str
+    action: str
+    subject: str
+    created_at: schemas.Time
+
+
+class Events(BaseModel):
+    events: list[EventRecord]
+
+
+@api.get("/users", responses={200: Users})
+def list_users() -> Reply:
+    """List the users."""
+    return reply(Users.model_validate({"users": reader().scalars(select(User).order_by(User.id))}))
+
+
+@api.post("/users", responses={201: UserRecord})
+def add_user(body: NewUser) -> Reply:
+    """Add a user."""
+    with lab().database.write() as session:
+        added = accounts.add_user(session, body.name, body.password, body.is_admin)
+    return reply(UserRecord.model_validate(added), 201)
+
+
+@api.patch("/users/<int:id>", responses={200: UserRecord})
+def change_user(path: ById, body: UserChange) -> Reply:
+    """Change a user's password or rights."""
+    if path.id == user().id and False in (body.is_admin, body.is_active):
+        abort(409, "You cannot take away your own rights. Ask another administrator.")
+    with lab().database.write() as session:
+        changed = session.get(User, path.id) or abort(404, "There is no such user.")
+        if body.password is not None:
+            accounts.set_password(session, changed, body.password)
+        for name, value in body.model_dump(exclude_none=True, exclude={"password"}).items():
+            setattr(changed, name, value)
+            audit.record(session, f"set {name} to {value}", f"user {changed.name}")
+    return reply(UserRecord.model_validate(changed))
+
+
+@api.post("/roots", responses={201: RootRecord})
+def add_root(body: NewRoot) -> Reply:
+    """Let every user's schedules read under a folder of the server."""
+    real, data = Path(body.path).resolve(), lab().disk.root.resolve()
+    if not Path(body.path).is_absolute() or not real.is_dir():
+        abort(422, f"The server has no folder {body.path}. Give its whole path there.")
+    if real.is_relative_to(data) or data.is_relative_to(real):
+        abort(422, "That would let users read each other's uploads. Choose a narrower folder.")
+    with lab().database.write() as session:
+        root = session.scalar(select(Root).where(Root.path == str(real))) or Root(path=str(real))
+        session.add(root)
+        audit.record(session, "allowed", f"folder {real}")
+    return reply(RootRecord.model_validate(root), 201)
+
+
+@api.delete("/roots/<int:id>", responses={204: None})
+def remove_root(path: ById) -> Reply:
+    """Stop schedules from reading under a folder."""
+    with lab().database.write() as session:
+        gone = session.scalar(delete(Root).where(Root.id == path.id).returning(Root.path))
+        audit.record(session, "disallowed", f"folder {gone or abort(404, 'No such folder.')}")
+    return "", 204
+
+
+@api.get("/events", responses={200: Events})
+def list_events(query: schemas.Search) -> Reply:
+    """Read the audit log."""
+    fits = query.matches(Event.user, Event.action, Event.subject)
+    found = select(Event).where(Event.id < query.before, fits).order_by(Event.id.desc())
+    return reply(Events.model_validate({"events": reader().scalars(found.limit(query.limit))}))
+
+
+@api.get("/status", responses={200: health.Status})
+def get_status() -> Reply:
+    """Get the workers, queues and disk space, and what is wrong with them."""
+    return reply(health.status(lab(), reader()))

@@ -1,0 +1,63 @@
+"""The pages about the whole lab: the night's work, and those for administrators."""
+
+from datetime import timedelta
+
+from flask import Blueprint, render_template, request
+from sqlalchemy import select
+
+from server import access, accounts, health
+from server.api.schedules import Morning
+from server.context import lab, reader
+from server.pages.listing import listing
+from workers.catalogue import ANALYSES
+from workers.jobs import morning
+from workers.store.tables import Event, Root, Schedule, User
+
+pages = Blueprint("lab", __name__)
+
+
+@pages.get("/morning")
+def night() -> str:
+    chosen = Morning.model_validate(request.args.to_dict())
+    jobs = chosen.jobs()
+    headings = {
+        key: job.summary["headings"][key]
+        for job in jobs
+        if job.summary
+        for key in ANALYSES[job.kind].headline
+        if (job.summary["total"] or {}).get(key) is not None
+    }
+    return render_template(
+        "morning.html",
+        day=chosen.chosen,
+        one_day=timedelta(1),
+        rows=sorted(morning.rows(jobs), key=lambda row: row["state"] != "failed"),
+        headings=headings,
+        schedules=reader().scalars(access.visible(Schedule).order_by(Schedule.id)).all(),
+    )
+
+
+@pages.get("/status")
+def status() -> str:
+    access.require_admin()
+    return render_template("status.html", status=health.status(lab(), reader()))
+
+
+@pages.get("/users")
+def users() -> str:
+    access.require_admin()
+    return render_template(
+        "users.html",
+        users=reader().scalars(select(User).order_by(User.name)).all(),
+        roots=reader().scalars(select(Root).order_by(Root.path)).all(),
+        shortest=accounts.SHORTEST_PASSWORD,
+    )
+
+
+@pages.get("/audit")
+def audit() -> str:
+    access.require_admin()
+    events = listing(
+        select(Event).order_by(Event.id.desc()), Event.user, Event.action, Event.subject
+    )
+    return render_template("audit.html", events=events)

@@ -1,0 +1,76 @@
+"""The list of studies, and the pages of one."""
+
+from collections import defaultdict
+
+from flask import Blueprint, render_template
+from sqlalchemy import func, select
+from sqlalchemy.orm import defer
+
+from server import access
+from server.api.jobs import records
+from server.api.studies import members
+from server.context import reader
+from server.pages.choices import form_choices
+from server.pages.listing import listing
+from workers.species import SPECIES
+from workers.store.tables import Job, Root, Sample, Schedule, Study, User
+
+pages = Blueprint("study", __name__)
+
+
+def _page(template: str, study: Study, **values: object) -> str:
+    return render_template(template, study=study, is_member=access.is_member(study), **values)
+
+
+@pages.get("/")
+def home() -> str:
+    count = select(func.count()).where(Sample.study_id == Study.id).scalar_subquery()
+    query = access.visible(Study).add_columns(count).order_by(Study.id.desc())
+    return render_template("home.html", studies=listing(query, Study.name))
+
+
+@pages.get("/studies/<int:study_id>")
+def samples(study_id: int) -> str:
+    study = access.get(Study, study_id)
+    own = select(Sample).where(Sample.study_id == study_id).order_by(Sample.id.desc())
+    shown = listing(own, Sample.name, Sample.subject, Sample.treatment_group)
+    latest = select(func.max(Job.id)).group_by(Job.sample_id, Job.kind)
+    latest = latest.where(Job.sample_id.in_([sample.id for sample in shown.rows]))
+    jobs = select(Job).where(Job.id.in_(latest)).options(defer(Job.summary)).order_by(Job.id)
+    by_sample = defaultdict(list)
+    for job in records(reader().scalars(jobs).all()):
+        by_sample[job.sample_id].append(job)
+    return _page("study.html", study, samples=shown, jobs=by_sample, species=SPECIES)
+
+
+@pages.get("/studies/<int:study_id>/schedules")
+def schedules(study_id: int) -> str:
+    own = select(Schedule).where(Schedule.study_id == study_id).order_by(Schedule.id)
+    return _page(
+        "schedules.html",
+        study := access.get(Study, study_id),
+        schedules=reader().scalars(own).all(),
+        roots=reader().scalars(select(Root.path).order_by(Root.path)).all(),
+        species=SPECIES,
+        choices=form_choices(study),
+    )
+
+
+@pages.get("/studies/<int:study_id>/settings")
+def settings(study_id: int) -> str:
+    study = access.get(Study, study_id)
+    names = reader().scalars(select(User.name).where(User.is_active).order_by(User.name))
+    own = members(study)
+    others = [name for name in names if name not in {member.name for member in own}]
+    return _page("study_settings.html", study, members=own, others=others)
+
+
+@pages.get("/studies/<int:study_id>/models")
+def models(study_id: int) -> str:
+    study = access.get(Study, study_id)
+    own = (Job.study_id == study_id) & (Job.action != "analyse")
+    jobs = reader().scalars(select(Job).where(own).order_by(Job.id.desc()).limit(50)).all()
+    species = reader().scalars(select(Sample.species).filter_by(study_id=study_id).distinct()).all()
+    return _page(
+        "models.html", study, jobs=records(jobs), species=species, choices=form_choices(study)
+    )

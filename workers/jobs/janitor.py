@@ -1,0 +1,37 @@
+"""Free the space of abandoned uploads, and of what stopped workers left behind."""
+
+import shutil
+from datetime import timedelta
+from pathlib import Path
+
+from sqlalchemy import delete, select
+
+from workers.settings import Settings
+from workers.store.database import Database
+from workers.store.disk import Disk, discard
+from workers.store.tables import File, Job, LoginAttempt, as_time
+
+
+def tidy(database: Database, settings: Settings, now: float) -> None:
+    disk, oldest = Disk(settings.data), now - settings.upload_days * 86400
+
+    def is_idle(path: Path) -> bool:
+        return not path.exists() or path.stat().st_mtime < oldest
+
+    with database.write() as session:
+        begun = select(File).where(~File.complete, File.created_at < as_time(oldest))
+        for file in session.scalars(begun).all():
+            if is_idle(disk.partial(file)):
+                session.delete(file)
+        forgotten = LoginAttempt.created_at < as_time(now) - timedelta(days=1)
+        session.execute(delete(LoginAttempt).where(forgotten))
+    with database.read() as session:
+        known = set(map(str, session.scalars(select(File.id))))
+        finished = dict(session.execute(select(Job.id, Job.results_folder)).all())
+    for path in [*disk.root.glob("uploads/*"), *disk.root.glob("cache/*")]:
+        if path.name not in known and is_idle(path):
+            discard(path)
+    for job_id, kept in finished.items():
+        for folder in disk.results(job_id).glob("*"):
+            if folder.name != kept and is_idle(folder):
+                shutil.rmtree(folder, ignore_errors=True)

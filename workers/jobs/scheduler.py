@@ -1,0 +1,64 @@
+"""Celery beat, with the database as its schedule.
+
+Beat's own entries would be messages, which wait behind busy workers and which daylight saving
+confuses. Each tick here asks the database what is due instead, so any number may run.
+"""
+
+import logging
+import time
+from collections.abc import Callable
+from threading import Thread
+from typing import Any
+
+from celery import beat
+from sqlalchemy.exc import SQLAlchemyError
+
+from workers.jobs import batches, morning, presence
+from workers.jobs.broker import celery_app
+from workers.jobs.janitor import tidy
+from workers.jobs.sweep import Sweeper
+from workers.settings import Settings
+from workers.store.database import Database
+
+log = logging.getLogger(__name__)
+
+
+def run_scheduler(settings: Settings) -> None:
+    database = Database(settings.database)
+    sweeper, watcher = Sweeper(database, settings), batches.Watcher(database, settings)
+    presence.keep_announcing(Database(settings.database), [], "Scheduler")
+    chores = [
+        _Chore(watcher.look, min(max(settings.settle_seconds / 2, 0.5), 60)),
+        _Chore(lambda now: morning.send_reports(database, settings, now), 10),
+        _Chore(lambda now: tidy(database, settings, now), 3600),
+    ]
+
+    class DatabaseScheduler(beat.Scheduler):
+        def tick(self, *_: Any, **__: Any) -> float:
+            try:
+                now = database.now()
+                batches.open_windows(database, settings, now)
+                sweeper.sweep()
+            except SQLAlchemyError as error:
+                log.warning("The database could not be reached: %s", error)
+                sweeper.lose_sight()
+            else:
+                for chore in chores:
+                    chore.start_if_due(now)
+            return 0.5
+
+    beat.Service(celery_app(settings), scheduler_cls=DatabaseScheduler).start()
+
+
+class _Chore:
+    """Runs on a thread, so that a folder or a mail server that hangs holds up nothing else."""
+
+    def __init__(self, action: Callable[[float], None], every_s: float) -> None:
+        self._action, self._every_s = action, every_s
+        self._thread, self._due = Thread(), 0.0
+
+    def start_if_due(self, now: float) -> None:
+        if time.monotonic() >= self._due and not self._thread.is_alive():
+            self._due = time.monotonic() + self._every_s
+            self._thread = Thread(target=self._action, args=[now], daemon=True)
+            self._thread.start()
