@@ -12,9 +12,18 @@ from sqlalchemy.orm import contains_eager
 from werkzeug.exceptions import Forbidden, NotFound
 
 from server.context import reader, user
-from workers.store.tables import File, Job, JobInput, Membership, Sample, Schedule, Study
+from workers.store.tables import (
+    File,
+    GroupCheck,
+    Job,
+    JobInput,
+    Membership,
+    Sample,
+    Schedule,
+    Study,
+)
 
-Record = TypeVar("Record", Study, Sample, File, Job, Schedule)
+Record = TypeVar("Record", Study, Sample, File, Job, Schedule, GroupCheck)
 
 
 def may_change() -> ColumnElement[bool]:
@@ -32,7 +41,7 @@ def visible(table: type[Record]) -> Select[Record]:
     if table is File:
         query = query.join(File.sample).join(Sample.study)
     elif table is not Study:
-        study = {Job: Job.study, Sample: Sample.study, Schedule: Schedule.study}[table]
+        study = getattr(table, "study")  # noqa: B009
         query = query.join(study).options(contains_eager(study))
     return query.where(Study.is_open | may_change())
 
@@ -42,7 +51,8 @@ def get(table: type[Record], key: int) -> Record:
         reader().execute(visible(table).add_columns(may_change()).where(table.id == key)).first()
     )
     if found is None:
-        raise NotFound(f"There is no such {table.__name__.lower()}, or it is not shared with you.")
+        noun = table.__name__.removeprefix("Group").lower()
+        raise NotFound(f"There is no such {noun}, or it is not shared with you.")
     if request.method not in ("GET", "HEAD") and not found[1]:
         raise Forbidden("Only the study's members can change it. Ask one of them to add you.")
     record: Record = found[0]

@@ -14,16 +14,34 @@ from werkzeug.routing import IntegerConverter
 
 from server import context, errors, login
 from server.api import account as own_account
-from server.api import administration, examples, files, jobs, pictures, schedules, studies
+from server.api import (
+    administration,
+    cards,
+    checks,
+    comparisons,
+    examples,
+    files,
+    jobs,
+    microscopes,
+    models,
+    pictures,
+    reviews,
+    schedules,
+    studies,
+)
 from server.api.schemas import PREFIX, Problem
 from server.lab import Lab
-from server.pages import account, lab_wide, records
+from server.pages import account, lab_wide, records, reviewing
 from server.pages import studies as study_pages
 from workers import __version__
 from workers.catalogue import ANALYSES
 from workers.parameters import settings_of
 from workers.settings import Settings
 
+_ROUTES = (
+    *(studies, files, jobs, pictures, schedules, examples, own_account, administration),
+    *(reviews, cards, checks, comparisons, models, microscopes),
+)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; worker-src blob:; "
     # The hash is of the one style rule that OpenSeadragon writes into the page.
@@ -70,19 +88,10 @@ def create_app(settings: Settings | None = None) -> Flask:
     login.install(app)
     errors.install(app)
 
-    for routes in (
-        studies,
-        files,
-        jobs,
-        pictures,
-        schedules,
-        examples,
-        own_account,
-        administration,
-    ):
+    for routes in _ROUTES:
         app.register_api(routes.api)
     app.add_url_rule(f"{PREFIX}/openapi.json", "openapi", login.public(lambda: app.api_doc))
-    for pages in (account.pages, study_pages.pages, records.pages, lab_wide.pages):
+    for pages in (account.pages, study_pages.pages, records.pages, reviewing.pages, lab_wide.pages):
         app.register_blueprint(pages)
 
     @app.get("/healthz", doc_ui=False)

@@ -85,7 +85,7 @@ class Client:
         action: str,
         parameters: Mapping[str, Any],
         files: Mapping[str, int],
-        tonight: bool,
+        **options: object,
     ) -> Any:
         chosen = [{"id": key, "name": name} for name, key in files.items()]
         job = {
@@ -94,7 +94,7 @@ class Client:
             "action": action,
             "parameters": parameters,
             "files": chosen,
-            "tonight": tonight,
+            **options,
         }
         return self._send("POST", "jobs", json=job).json()
 

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session, defer
 from server import audit
 from server.lab import Lab
 from workers.store.disk import discard
-from workers.store.tables import File, Job, Sample, Schedule, Study
+from workers.store.tables import File, Job, Promotion, Sample, Schedule, Study
 
 
 def delete_record(lab: Lab, record: Study | Sample | Job) -> None:
@@ -44,6 +44,7 @@ def delete_record(lab: Lab, record: Study | Sample | Job) -> None:
 def _keep_model_if_used(lab: Lab, session: Session, maker: Job) -> None:
     name = f"job-{maker.id}"
     users = (select(t.id).where(t.parameters["model"].as_string() == name) for t in (Job, Schedule))
+    session.execute(delete(Promotion).filter_by(model=name))
     if any(session.scalar(query.limit(1)) for query in users):
         kept = lab.disk.model(name, None)
         kept.parent.mkdir(exist_ok=True)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 from werkzeug.exceptions import Conflict
 
@@ -18,7 +19,7 @@ from workers.formats.names import Finder
 from workers.inputs import bundled, suited, without_shared_folder
 from workers.jobs import lifecycle
 from workers.parameters import Parameters, settings_of
-from workers.store.tables import Job, JobInput, Sample
+from workers.store.tables import Job, JobInput, Microscope, Promotion, Sample
 
 Chosen = Sequence[tuple[int, str | None]]
 """File ids, each with what the tables should call it."""
@@ -38,6 +39,32 @@ def checked(analysis: Analysis, action: Action, settings: Mapping[str, Any]) -> 
     return model.model_validate(settings, context={"find_model": find_model})
 
 
+def promoted(session: Session, study_id: int) -> dict[tuple[str, str], str]:
+    """The model that a study uses for each kind and species, where it has chosen one."""
+    own = select(Promotion).filter_by(study_id=study_id).order_by(Promotion.id)
+    return {(each.kind, each.species): each.model for each in session.scalars(own)}
+
+
+def with_defaults(
+    study_id: int,
+    analysis: Analysis,
+    action: Action,
+    settings: Mapping[str, Any],
+    microscope: str = "",
+) -> dict[str, Any]:
+    """Fill in the study's model, and what a microscope's profile holds."""
+    usual: dict[str, Any] = {}
+    model = promoted(reader(), study_id).get((analysis.kind, str(settings.get("species"))))
+    if model and not settings.get("control"):
+        usual["model"] = model
+    if microscope:
+        if not (profile := reader().scalar(select(Microscope).filter_by(name=microscope))):
+            raise InputError(f"There is no microscope {microscope}. Save its profile first.")
+        usual |= {name: getattr(profile, name) for name in ("mpp", "fps", "depth")}
+    known = analysis.parameters_for(action).model_fields
+    return {name: value for name, value in usual.items() if name in known} | dict(settings)
+
+
 def start(
     samples: Sequence[Sample],
     analysis: Analysis,
@@ -45,11 +72,14 @@ def start(
     settings: Mapping[str, Any],
     chosen: Chosen | None = None,
     tonight: bool = False,
+    microscope: str = "",
 ) -> Job:
     """Queue a job on the chosen files, or on all that suit. Only training spans samples."""
     if not samples:
         raise InputError("There is no sample of that species. Add one, with its files.")
-    parameters = checked(analysis, action, {"species": samples[0].species, **settings})
+    settings = {"species": samples[0].species, **settings}
+    settings = with_defaults(samples[0].study_id, analysis, action, settings, microscope)
+    parameters = checked(analysis, action, settings)
     if other := next((each for each in samples if each.species != parameters.species), None):
         raise InputError(f"The sample {other.name} is {other.species}, not {parameters.species}.")
     job = Job(
@@ -75,7 +105,7 @@ def retry(earlier: Job) -> Job:
         raise Conflict(
             f"Only a failed or cancelled job can be retried, and this is {earlier.state}."
         )
-    same = ("study_id", "sample_id", "kind", "action", "parameters")
+    same = ("study_id", "sample_id", "kind", "action", "parameters", "from_reviews")
     job = Job(user_id=user().id, **{name: getattr(earlier, name) for name in same})
     done = lifecycle.reusable(earlier, job)
     with lab().database.write() as session:

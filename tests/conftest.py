@@ -58,6 +58,16 @@ def settings(request, tmp_path):
 
 
 @pytest.fixture
+def page(tmp_path):
+    """Chromium, logged in to a new server."""
+    from tests.support.browser import first_visit
+    from tests.support.program import Server
+
+    with Server(Settings(data=tmp_path / "data", port=0)) as server, first_visit(server) as opened:
+        yield opened
+
+
+@pytest.fixture
 def portal(settings):
     from tests.support.portal import Portal
 

@@ -5,6 +5,7 @@ forms and options cost nothing. Its modules are loaded only when they are used:
 
 - `engine` plans, runs and concludes, and may use torch;
 - `summary` turns rows into figures, and `picture` shows them, both without torch or trackpy;
+- `reviewing` applies people's corrections to rows, also without them;
 - `simulator` draws examples;
 - `learning`, if there is one, trains and evaluates on a lab's own labels.
 """
@@ -17,11 +18,13 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar, ca
 
 from tracker.errors import InputError
 from workers.parameters import Parameters
+from workers.reviews import Checked, Choice, Review, Reviews
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from workers.formats.overlays import Backdrop, Mark
+    from workers.formats.summary import Summary
     from workers.vision.model_files import Model
 
 Tables: TypeAlias = "dict[str, DataFrame]"
@@ -33,6 +36,9 @@ Action: TypeAlias = Literal["analyse", "train", "evaluate"]
 Records: TypeAlias = Sequence[Mapping[str, Any]]
 """What a result stores about its models. The one that was chosen comes first."""
 Item = TypeVar("Item")
+
+AGAINST_CURRENT = "New against current, on held-out data"
+"""The title of the table by which a person decides whether to promote a model."""
 
 PLANNING, RUNNING, FINISHING = 0.1, 0.85, 0.05
 """The share of a progress bar that each step fills."""
@@ -69,6 +75,8 @@ class Input:
     """Its checksum, where it is learned from."""
     problem: str | None = None
     """Why it cannot be used, if that is known before it is read."""
+    reviews: Sequence[Review] = field(default=(), compare=False)
+    """Its labels, where a model learns from the portal's reviews."""
 
     def check_is_there(self) -> None:
         if self.problem or not self.path.is_file():
@@ -124,6 +132,26 @@ class Engine(Protocol):
 
 class Summariser(Protocol):
     def summarise(self, tables: Tables, parameters: Any, models: Records, /) -> list[Figure]: ...
+    def rules(self, summary: Mapping[str, Any], /) -> list[str]:
+        """What must be alike, besides the model, for results to be compared."""
+
+    def methods(self, summaries: "Sequence[Summary]", /) -> str:
+        """Some sentences for a paper."""
+
+
+class Reviewing(Protocol):
+    def choices(self, parameters: Any, models: Records, /) -> list[Choice]: ...
+    def apply(self, tables: Tables, reviews: Reviews, models: Records, /) -> Tables:
+        """Rows that a review removed stay, with `rejected` set."""
+
+    def checked(self, tables: Tables, /) -> Checked: ...
+    def revise(
+        self, finished: Finished, parameters: Any, models: Records, folder: Path | None, /
+    ) -> Findings:
+        """Like `conclude`. Files are written only if there is a folder."""
+
+    def cards(self, tables: Tables, /) -> "DataFrame":
+        """The rows of a gallery, with a label and a confidence. Videos have none."""
 
 
 class Picture(Protocol):
@@ -131,6 +159,9 @@ class Picture(Protocol):
 
     def backdrop(self, source: Input, /) -> "Backdrop": ...
     def marks(self, tables: Tables, /) -> "list[Mark]": ...
+    def describe(self, row: Mapping[Any, Any], /) -> str: ...
+    def crop_query(self, row: Mapping[Any, Any], explained: bool, /) -> str:
+        """Where a card's crop is, as the query of its address."""
 
 
 class Simulator(Protocol):
@@ -198,6 +229,10 @@ class Analysis:
     @property
     def picture(self) -> Picture:
         return cast(Picture, import_module(f"workers.{self.kind}.picture"))
+
+    @property
+    def reviewing(self) -> Reviewing:
+        return cast(Reviewing, import_module(f"workers.{self.kind}.reviewing"))
 
     @property
     def simulator(self) -> Simulator:

@@ -3,10 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tracker.errors import about
 from workers import __version__, pipeline
-from workers.analysis import Action, Analysis, Findings, Finished, Input, Progress, Tables, within
+from workers.analysis import (
+    Action,
+    Analysis,
+    Figure,
+    Findings,
+    Finished,
+    Input,
+    Progress,
+    Tables,
+    within,
+)
 from workers.formats.overlays import LONGEST_PX, Overlay, draw
 from workers.formats.report import write_report
 from workers.formats.summary import FileSummary, Heading, Summary
@@ -30,7 +41,7 @@ def finish(
     An input with an error gives no rows, and then there is no total.
     """
     good = [source for source in sources if source.name not in outcome.errors]
-    tables = _in_order(outcome.tables, [source.name for source in good])
+    tables = in_order(outcome.tables, [source.name for source in good])
     no_total = _why_no_total(analysis, sources, outcome)
     folder.mkdir(parents=True, exist_ok=True)
     findings = Findings()
@@ -44,13 +55,13 @@ def finish(
     for name, rows in tables.items():
         write_csv(rows, folder / f"{name}.csv")
 
-    by_file = _by_file(tables, [source.name for source in good])
+    own_rows = by_file(tables, [source.name for source in good])
     findings.models[:0] = analysis.engine.models(parameters)
     records = [model.record() for model in findings.models]
     files: list[FileSummary] = []
     for source in sources:
         progress(len(files) / len(sources) / 2)
-        own = by_file.get(source.name)
+        own = own_rows.get(source.name)
         figures = analysis.summary.summarise(own, parameters, records) if own else []
         files.append(
             FileSummary(
@@ -60,19 +71,33 @@ def finish(
                 figures={figure.key: figure.value for figure in figures},
             )
         )
-    pictures: dict[str, Overlay] = {}
+    drawn = pictures(analysis, good, own_rows, within(progress, 0.5, 1))
+    findings.figures[:0] = analysis.summary.summarise(tables, parameters, records)
+    summary = _publish(analysis, "analyse", parameters, findings, files, no_total, drawn, folder)
+    return summary, changed
+
+
+def pictures(
+    analysis: Analysis, sources: Sequence[Input], rows: Mapping[str, Tables], progress: Progress
+) -> dict[str, Overlay]:
+    longest_px, drawn = LONGEST_PX if len(sources) <= 4 else _GALLERY_PX, {}
 
     def picture(source: Input) -> tuple[str, Overlay]:
-        marks = analysis.picture.marks(by_file[source.name])
-        longest_px = LONGEST_PX if len(good) <= 4 else _GALLERY_PX
+        marks = analysis.picture.marks(rows[source.name])
         return source.name, draw(analysis.picture.backdrop(source), marks, longest_px)
 
-    for name, overlay in in_parallel(picture, good[:_REPORT_PICTURES]):
-        progress(0.5 + len(pictures) / len(good) / 2)
-        pictures[name] = overlay
-    findings.figures[:0] = analysis.summary.summarise(tables, parameters, records)
-    summary = _publish(analysis, "analyse", parameters, findings, files, no_total, pictures, folder)
-    return summary, changed
+    for done, (name, overlay) in enumerate(in_parallel(picture, sources[:_REPORT_PICTURES])):
+        progress(done / min(len(sources), _REPORT_PICTURES))
+        drawn[name] = overlay
+    return drawn
+
+
+def figures_as_fields(figures: Sequence[Figure], no_total: str | None) -> dict[str, Any]:
+    return {
+        "headings": {f.key: Heading(label=f.label, unit=f.unit) for f in figures},
+        "total": None if no_total else {f.key: f.value for f in figures},
+        "intervals": {f.key: f.interval for f in figures if f.interval and not no_total},
+    }
 
 
 def learn(
@@ -103,19 +128,16 @@ def _publish(
     findings: Findings,
     files: list[FileSummary],
     no_total: str | None,
-    pictures: Mapping[str, Overlay],
+    drawn: Mapping[str, Overlay],
     folder: Path,
 ) -> Summary:
-    figures = findings.figures
     summary = Summary(
         kind=analysis.kind,
         version=__version__,
         parameters=parameters.model_dump(),
         models=[model.record() for model in findings.models],
-        headings={figure.key: Heading(label=figure.label, unit=figure.unit) for figure in figures},
-        total=None if no_total else {figure.key: figure.value for figure in figures},
+        **figures_as_fields(findings.figures, no_total),
         no_total=no_total,
-        intervals={f.key: f.interval for f in figures if f.interval and not no_total},
         notes=findings.notes,
         details=[as_detail(title, rows) for title, rows in findings.details.items()],
         plots=findings.plots,
@@ -123,7 +145,7 @@ def _publish(
         outputs=[*sorted(file.name for file in folder.iterdir()), "summary.json", "report.html"],
     )
     (folder / "summary.json").write_text(summary.model_dump_json(indent=2) + "\n", "utf-8")
-    write_report(analysis, action, summary, pictures, folder)
+    write_report(analysis, action, summary, drawn, folder)
     return summary
 
 
@@ -142,7 +164,7 @@ def _why_no_total(
     return None
 
 
-def _in_order(tables: Tables, names: Sequence[str]) -> Tables:
+def in_order(tables: Tables, names: Sequence[str]) -> Tables:
     rank = {name: index for index, name in enumerate(names)}
     return {
         name: rows[rows["file"].isin(rank)].sort_values(
@@ -152,7 +174,7 @@ def _in_order(tables: Tables, names: Sequence[str]) -> Tables:
     }
 
 
-def _by_file(tables: Tables, names: Sequence[str]) -> dict[str, Tables]:
+def by_file(tables: Tables, names: Sequence[str]) -> dict[str, Tables]:
     places = {table: rows.groupby("file").indices for table, rows in tables.items()}
     return {
         name: {table: rows.iloc[places[table].get(name, [])] for table, rows in tables.items()}

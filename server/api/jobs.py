@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from flask import Response, abort, send_from_directory
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from sqlalchemy import select
 from sqlalchemy.orm import defer
 
-from server import access, audit, launch
+from server import access, audit, current, launch
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
 from server.api.studies import newest
@@ -25,6 +25,10 @@ class Download(BaseModel):
     name: str
 
 
+class Version(BaseModel):
+    predicted: bool = Field(False, description="As the model left it, with no review applied.")
+
+
 def records(jobs: Sequence[Job]) -> list[schemas.JobRecord]:
     done = lifecycle.progress_of(reader(), jobs)
     return [
@@ -34,7 +38,11 @@ def records(jobs: Sequence[Job]) -> list[schemas.JobRecord]:
 
 
 def described(job: Job) -> schemas.JobResult:
-    result = {"summary": job.summary, "inputs": job.inputs if job.summary else []}
+    result = (
+        {"summary": current.summaries([job])[0], "inputs": job.inputs}
+        if job.summary
+        else {"summary": None}
+    )
     return schemas.JobResult.model_validate(dict(records([job])[0]) | result)
 
 
@@ -60,7 +68,9 @@ def start_job(body: schemas.NewJob) -> Reply:
     else:
         abort(422, "Give a sample_id or, to train or evaluate, a study_id.")
     chosen = None if body.files is None else [(file.id, file.name) for file in body.files]
-    job = launch.start(samples, analysis, body.action, body.parameters, chosen, body.tonight)
+    job = launch.start(
+        samples, analysis, body.action, body.parameters, chosen, body.tonight, body.microscope
+    )
     return reply(described(job), 201)
 
 
@@ -108,11 +118,12 @@ def follow_jobs(query: schemas.Followed) -> Reply:
 
 
 @api.get("/jobs/<int:id>/results/<name>", responses={200: None, 409: schemas.Problem})
-def download(path: Download) -> Reply:
-    """Download one of the summary's `outputs`."""
+def download(path: Download, query: Version) -> Reply:
+    """Download one of the summary's `outputs`, with the reviews applied."""
     job = access.get(Job, path.id)
     if not job.results_folder:
         abort(409, f"The job has no results: it is {job.state}.")
-    response = send_from_directory(lab().disk.finished(job), path.name, as_attachment=True)
+    folder = lab().disk.finished(job) if query.predicted else current.folder(job)
+    response = send_from_directory(folder, path.name, as_attachment=True)
     response.cache_control.private = True
     return response

@@ -1,28 +1,35 @@
 """The images and marks that a result is checked on. Image libraries load on first use."""
 
 from functools import lru_cache
+from threading import BoundedSemaphore, Lock
 from typing import TYPE_CHECKING
 
-from flask import Response, abort
-from pydantic import BaseModel
+from cachetools import LRUCache, cached
+from flask import Response, abort, send_file
+from pydantic import BaseModel, Field
+from pydantic_core import to_json
 
-from server import access
+from server import access, current
 from server.api import schemas
+from server.api.reviews import Pixel
 from server.api.schemas import Reply
-from server.context import lab, reader
+from server.context import lab
 from tracker.errors import InputError
-from workers.analysis import Input
+from workers.analysis import Input, Tables
 from workers.catalogue import ANALYSES
+from workers.store.tables import Job, JobInput
 
 if TYPE_CHECKING:
     from tracker.types import Array
-    from workers.formats.slides import Slide
+    from workers.formats.overlays import Backdrop
+    from workers.formats.slides import Box, Slide
 
 api = schemas.blueprint("pictures")
 
 _INPUT = "/jobs/<int:id>/inputs/<int:input_id>"
 _TILE_PX = 512
-_THUMBNAIL_PX = 160
+_THUMBNAIL_PX, _CROP_PX = 160, 300
+_CONVERTING = BoundedSemaphore(2)
 
 
 class ByInput(BaseModel):
@@ -36,29 +43,103 @@ class ByTile(ByInput):
     row: int
 
 
+class Crop(schemas.Request):
+    x: Pixel
+    y: Pixel
+    side: float = Field(ge=1, le=100_000)
+    angle: float = Field(0, ge=-720, le=720, description="For photographs, in degrees.")
+    heat: str = Field("0", pattern=r"^[0-9a-f]{1,1024}$", description="The end of an explanation.")
+    explained: bool = False
+
+
+class Frames(schemas.Request):
+    first: int = Field(0, ge=0)
+    last: int = Field(300, ge=0)
+
+
+class OneTrack(schemas.Request):
+    track: schemas.Text
+
+
 @api.get(f"{_INPUT}/marks", responses={200: None})
 def marks(path: ByInput) -> Reply:
     """Get the rings and paths to draw on an input, and where its picture or tiles lie."""
-    from workers.store.rows import read_rows
-
     job, used = access.result(path.id, path.input_id)
-    analysis, source = ANALYSES[job.kind], lab().disk.input(used)
-    tables = read_rows(reader(), analysis, job.id, used.name)
+    analysis, source, tables = ANALYSES[job.kind], lab().disk.input(used), _rows(job, used)
+    view: dict[str, float | None]
     if analysis.zoomable:
-        view = _slide(source).bounds._asdict() | {"tile": _TILE_PX, "downsample": 1}
+        view = _slide(source, used.sha256).bounds._asdict() | {"tile": _TILE_PX, "downsample": 1}
     else:
-        shown = analysis.picture.backdrop(source)
-        view = dict(zip("xy", shown.origin, strict=True)) | {"downsample": shown.downsample}
+        shown = _backdrop(job.kind, source, used.sha256)
+        view = {"x": shown.origin[0], "y": shown.origin[1], "downsample": shown.downsample}
     scales = [rows["um_per_px"].iloc[0] for rows in tables.values() if "um_per_px" in rows]
     view["mpp"] = scales[0] if scales else job.parameters["mpp"]
-    return {"view": view, "marks": [vars(mark) for mark in analysis.picture.marks(tables)]}
+    if analysis.moving and tables["videos"]["head_px"].notna().all():
+        view |= {name: float(tables["videos"][name].iloc[0]) for name in ("frames", "fps")}
+    return _json({"view": view, "marks": analysis.picture.marks(tables)})
+
+
+@api.get(f"{_INPUT}/crop", responses={200: None})
+def crop(path: ByInput, query: Crop) -> Reply:
+    """Get a square around a follicle or a cell, as JPEG."""
+    import numpy as np
+
+    job, used = access.result(path.id, path.input_id)
+    source, xy = lab().disk.input(used), np.array([query.x, query.y])
+    if ANALYSES[job.kind].zoomable:
+        from workers.formats.images import resize
+        from workers.formats.slides import Box
+
+        image = _read(
+            source, used.sha256, Box.around(xy, query.side), max(query.side / _CROP_PX, 1)
+        )
+        return _jpeg(resize(image, _CROP_PX, _CROP_PX))
+    from workers.morphology.gallery import portrait
+    from workers.morphology.shapes_as_text import Explanation
+
+    image = _backdrop(job.kind, source, used.sha256).image
+    if query.side > 2 * max(image.shape) + 200 or len(query.heat) ** 0.5 % 1:
+        abort(422, "The side is too long, or the explanation is not a square.")
+    seen = Explanation.read(f"{query.x} {query.y} {query.angle} {query.side} {query.heat}")
+    return _jpeg(portrait(image, seen, _CROP_PX, query.explained))
+
+
+@api.get(f"{_INPUT}/video", responses={200: None})
+def video(path: ByInput) -> Reply:
+    """Get a copy of a video that browsers play: H.264, with frame n at n / 30 seconds."""
+    from workers.motility.playback import playable
+
+    _, used = _tracked(path)
+    with _CONVERTING:
+        copy = playable(lab().disk.input(used))
+    response = send_file(copy, "video/mp4")
+    response.cache_control.private = True
+    return response
+
+
+@api.get(f"{_INPUT}/tracks", responses={200: None})
+def tracks(path: ByInput, query: Frames) -> Reply:
+    """Get each track's points in some frames."""
+    from workers.motility.playback import paths_between
+
+    return _json({"tracks": paths_between(_rows(*_tracked(path)), query.first, query.last)})
+
+
+@api.get(f"{_INPUT}/track", responses={200: None})
+def track(path: ByInput, query: OneTrack) -> Reply:
+    """Get one track's path, smoothed path and scores."""
+    from workers.motility.playback import one_track
+
+    job, used = _tracked(path)
+    found = one_track(_rows(job, used), query.track, job.parameters["smoothing"])
+    return _json(found or abort(404, "There is no such track."))
 
 
 @api.get(f"{_INPUT}/picture", responses={200: None})
 def picture(path: ByInput) -> Reply:
     """Get a photograph, a video's first frame or a slide's overview, as JPEG."""
     job, used = access.result(path.id, path.input_id)
-    return _jpeg(ANALYSES[job.kind].picture.backdrop(lab().disk.input(used)).image)
+    return _jpeg(_backdrop(job.kind, lab().disk.input(used), used.sha256).image)
 
 
 @api.get(f"{_INPUT}/thumbnail", responses={200: None})
@@ -67,7 +148,7 @@ def thumbnail(path: ByInput) -> Reply:
     from workers.formats.images import rescale
 
     job, used = access.result(path.id, path.input_id)
-    image = ANALYSES[job.kind].picture.backdrop(lab().disk.input(used)).image
+    image = _backdrop(job.kind, lab().disk.input(used), used.sha256).image
     return _jpeg(rescale(image, min(_THUMBNAIL_PX / max(image.shape[:2]), 1)))
 
 
@@ -79,20 +160,44 @@ def tile(path: ByTile) -> Reply:
     job, used = access.result(path.id, path.input_id)
     if not ANALYSES[job.kind].zoomable or path.halvings > 24:
         abort(404, "There is no such tile.")
-    slide, side = _slide(lab().disk.input(used)), _TILE_PX * 2**path.halvings
+    source = lab().disk.input(used)
+    slide, side = _slide(source, used.sha256), _TILE_PX * 2**path.halvings
     corner = slide.bounds.x + path.column * side, slide.bounds.y + path.row * side
     box = Box(*corner, side, side).grown(0, slide.bounds)
     if min(box.width, box.height) <= 0:
         abort(404, "There is no such tile.")
+    return _jpeg(_read(source, used.sha256, box, 2**path.halvings))
+
+
+def _tracked(path: ByInput) -> tuple[Job, JobInput]:
+    job, used = access.result(path.id, path.input_id)
+    return (job, used) if ANALYSES[job.kind].moving else abort(404, "The input is not a video.")
+
+
+def _rows(job: Job, used: JobInput) -> Tables:
+    return current.applied(job, current.stamp(job), used)
+
+
+def _json(content: object) -> Response:
+    return Response(to_json(content, inf_nan_mode="null"), mimetype="application/json")
+
+
+def _read(source: Input, sha256: str | None, box: "Box", downsample: float) -> "Array":
     try:
-        return _jpeg(slide.read(box, 2**path.halvings))
+        return _slide(source, sha256).read(box, downsample)
     except InputError:
         _slide.cache_clear()  # after one bad tile, OpenSlide fails every call on that handle
         raise
 
 
+@cached(LRUCache(10**8, lambda shown: shown.image.nbytes), lock=Lock())
+def _backdrop(kind: str, source: Input, _sha256: str | None) -> "Backdrop":
+    return ANALYSES[kind].picture.backdrop(source)
+
+
 @lru_cache(maxsize=8)
-def _slide(source: Input) -> "Slide":
+def _slide(source: Input, _sha256: str | None) -> "Slide":
+    """The checksum is in the key, since a file that is read in place may be replaced."""
     from workers.formats.slide_conversion import open_slide
 
     return open_slide(source.path, source.cache)

@@ -29,6 +29,7 @@ class NewSchedule(schemas.Request):
     kind: schemas.Kind
     parameters: dict[str, Any] = Field(description="As for a job, with the species.")
     night: Window | None = Field(None, description="Such as 22:00-06:00. By default, the lab's.")
+    microscope: schemas.Text = Field("", description="The name of a saved profile.")
     email: Address = Field("", description="Who gets the morning's table.")
 
 
@@ -87,7 +88,10 @@ def add_schedule(path: ById, body: NewSchedule) -> Reply:
     """Watch a folder. Its sub-folders, or the rows of its sample sheet, become samples."""
     study = access.get(Study, path.id)
     folder = folders.allowed(Path(body.folder), reader().scalars(select(Root.path)))
-    parameters = launch.checked(ANALYSES[body.kind], "analyse", body.parameters).model_dump()
+    given = launch.with_defaults(
+        study.id, ANALYSES[body.kind], "analyse", body.parameters, body.microscope
+    )
+    parameters = launch.checked(ANALYSES[body.kind], "analyse", given).model_dump()
     if parameters.get("control"):
         abort(422, "A schedule cannot name a control. Choose a saved hyperactivation model.")
     _check_mail(body.email)

@@ -2,11 +2,18 @@
 
 from datetime import UTC, datetime
 from io import BytesIO
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 from flask import Response, jsonify, send_file
 from flask_openapi3 import APIBlueprint, Tag
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+)
 from sqlalchemy import ColumnElement, or_, true
 from sqlalchemy.orm import QueryableAttribute
 
@@ -55,6 +62,9 @@ Folder = Annotated[
     str, StringConstraints(strip_whitespace=True, max_length=1000), AfterValidator(_one_line)
 ]
 Kind = Annotated[str, AfterValidator(_known_kind), Field(json_schema_extra={"enum": [*ANALYSES]})]
+Value = TypeVar("Value")
+Blank: TypeAlias = Annotated[Value | None, BeforeValidator(lambda given: given or None)]
+"""A form sends a field that was left empty as empty text."""
 Time = Annotated[datetime, AfterValidator(lambda time: time.replace(tzinfo=UTC))]
 
 
@@ -186,6 +196,7 @@ class NewJob(Request):
         {}, description="The species is the sample's.", json_schema_extra=_describe_parameters
     )
     files: list[ChosenFile] | None = Field(None, description="By default, all that suit the kind.")
+    microscope: Text = Field("", description="A saved profile, for what the parameters leave out.")
     tonight: bool = Field(False, description="Wait for the lab's nightly window.")
 
 

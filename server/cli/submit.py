@@ -24,6 +24,7 @@ def send(
     subject: str,
     group: str,
     tonight: bool,
+    microscope: str,
     wait: bool,
     out: Path | None,
     **options: Any,
@@ -43,8 +44,9 @@ def send(
         sample_id = client.add_sample(study, name, parameters.species, subject, group)
         with progress_bar("Upload") as show:
             files = client.upload(sample_id, paths, show)
+        given = parameters.model_dump(exclude_unset=True)  # the study may have its own defaults
         job = client.start(
-            sample_id, analysis.kind, action, parameters.model_dump(), files, tonight
+            sample_id, analysis.kind, action, given, files, tonight=tonight, microscope=microscope
         )
         click.echo(f"Job {job['id']}: {url.rstrip('/')}/jobs/{job['id']}")
         if not (wait or out):
@@ -65,6 +67,7 @@ _OPTIONS = [
     click.Option(["--sample"], help="The new sample's name.  [default: the first input's]"),
     click.Option(["--subject"], default="", help="The animal's or patient's id."),
     click.Option(["--group"], default="", help="The treatment group."),
+    click.Option(["--microscope"], default="", help="A profile that is saved on the server."),
     click.Option(["--tonight"], is_flag=True, help="Run it in the lab's nightly window."),
     click.Option(["--wait"], is_flag=True, help="Wait for the result, even through a restart."),
     click.Option(["--out"], type=FOLDER, help="Wait, then download the results to this folder."),

@@ -1,19 +1,23 @@
 """What the forms of the analyses offer besides their own settings."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sqlalchemy import select
 from sqlalchemy.orm import defer
 
-from server import access
+from server import access, launch
 from server.context import reader
-from workers.store.tables import Job, Study
+from workers.store.tables import Job, Microscope, Study
 
 
 @dataclass(frozen=True)
 class Choices:
     models: dict[str, list[tuple[str, str]]]
     """For each kind, the name and description of each model that the user may use."""
+    promoted: dict[tuple[str, str], str]
+    microscopes: Sequence[Microscope]
 
 
 def form_choices(study: Study) -> Choices:
@@ -22,4 +26,5 @@ def form_choices(study: Study) -> Choices:
     for job in reader().scalars(makers.order_by(Job.id.desc()).limit(200)):
         about = f"{job.parameters['species']}, {job.study.name}, {job.created_at:%Y-%m-%d}"
         models[job.kind].append((f"job-{job.id}", about))
-    return Choices(models)
+    microscopes = reader().scalars(select(Microscope).order_by(Microscope.name)).all()
+    return Choices(models, launch.promoted(reader(), study.id), microscopes)

@@ -11,7 +11,7 @@ from server.context import lab, reader
 from server.pages.listing import listing
 from workers.catalogue import ANALYSES
 from workers.jobs import morning
-from workers.store.tables import Event, Root, Schedule, User
+from workers.store.tables import Event, Microscope, Root, Schedule, User
 
 pages = Blueprint("lab", __name__)
 
@@ -35,6 +35,12 @@ def night() -> str:
         headings=headings,
         schedules=reader().scalars(access.visible(Schedule).order_by(Schedule.id)).all(),
     )
+
+
+@pages.get("/microscopes")
+def microscopes() -> str:
+    found = reader().scalars(select(Microscope).order_by(Microscope.name)).all()
+    return render_template("microscopes.html", microscopes=found)
 
 
 @pages.get("/status")

@@ -1,13 +1,18 @@
 """The pages of a sample and of a result."""
 
-from flask import Blueprint, render_template, url_for
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from flask import Blueprint, abort, render_template, url_for
 from sqlalchemy import select
 from sqlalchemy.orm import defer
 
-from server import access, samples
+from server import access, current, samples
 from server.api.jobs import described, records
+from server.api.reviews import choices
+from server.api.schemas import JobRecord
 from server.context import reader
-from server.pages.choices import form_choices
+from server.pages.choices import Choices, form_choices
 from workers.catalogue import ANALYSES, TRAINING_QUEUE
 from workers.inputs import suited
 from workers.jobs import presence
@@ -33,11 +38,39 @@ def sample(sample_id: int) -> str:
         items=items,
         jobs=jobs,
         suited=suitable,
-        choices=form_choices(shown.study),
+        choices=(offered := form_choices(shown.study)),
         is_member=access.is_member(shown.study),
         chosen=jobs[-1].kind if jobs else likeliest,
-        earlier={job.kind: job.parameters for job in jobs},
+        earlier=_starting_values(shown, jobs, offered),
     )
+
+
+def _starting_values(
+    sample: Sample, jobs: Sequence[JobRecord], offered: Choices
+) -> dict[str, dict[str, Any]]:
+    """The sample's last settings, with the model that the study now uses."""
+    values: dict[str, dict[str, Any]] = {kind: {} for kind in ANALYSES}
+    values |= {job.kind: dict(job.parameters) for job in jobs}
+    for own in values.values():
+        if str(own.get("model")).startswith("job-"):  # it may have been rolled back since
+            del own["model"]
+    for (kind, species), model in offered.promoted.items():
+        if species == sample.species:
+            values[kind]["model"] = model
+    return values
+
+
+def _addresses(job: Job) -> Callable[[str], str]:
+    """Plots are shown as they were first drawn, so that a review need not wait for new ones."""
+    return lambda name: url_for("jobs.download", id=job.id, name=name, predicted="true")
+
+
+@pages.get("/jobs/<int:job_id>/figures")
+def figures(job_id: int) -> str:
+    """The part of a result's page that a review changes."""
+    found = access.get(Job, job_id)
+    [summary] = current.summaries([found]) if found.summary else abort(404, "It has no result.")
+    return render_template("figures.html", summary=summary, address=_addresses(found))
 
 
 @pages.get("/jobs/<int:job_id>")
@@ -52,5 +85,6 @@ def job(job_id: int) -> str:
         study=found.study,
         is_member=access.is_member(found.study),
         is_served=any(queue in service.queues for service in presence.alive(reader())),
-        address=lambda name: url_for("jobs.download", id=job_id, name=name),
+        address=_addresses(found),
+        choices=choices(found) if current.is_reviewable(found) else [],
     )

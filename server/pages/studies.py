@@ -12,13 +12,14 @@ from server.api.studies import members
 from server.context import reader
 from server.pages.choices import form_choices
 from server.pages.listing import listing
+from workers.analysis import AGAINST_CURRENT
 from workers.species import SPECIES
-from workers.store.tables import Job, Root, Sample, Schedule, Study, User
+from workers.store.tables import Job, Root, Sample, Schedule, StoredReview, Study, User
 
 pages = Blueprint("study", __name__)
 
 
-def _page(template: str, study: Study, **values: object) -> str:
+def study_page(template: str, study: Study, **values: object) -> str:
     return render_template(template, study=study, is_member=access.is_member(study), **values)
 
 
@@ -40,13 +41,13 @@ def samples(study_id: int) -> str:
     by_sample = defaultdict(list)
     for job in records(reader().scalars(jobs).all()):
         by_sample[job.sample_id].append(job)
-    return _page("study.html", study, samples=shown, jobs=by_sample, species=SPECIES)
+    return study_page("study.html", study, samples=shown, jobs=by_sample, species=SPECIES)
 
 
 @pages.get("/studies/<int:study_id>/schedules")
 def schedules(study_id: int) -> str:
     own = select(Schedule).where(Schedule.study_id == study_id).order_by(Schedule.id)
-    return _page(
+    return study_page(
         "schedules.html",
         study := access.get(Study, study_id),
         schedules=reader().scalars(own).all(),
@@ -62,15 +63,33 @@ def settings(study_id: int) -> str:
     names = reader().scalars(select(User.name).where(User.is_active).order_by(User.name))
     own = members(study)
     others = [name for name in names if name not in {member.name for member in own}]
-    return _page("study_settings.html", study, members=own, others=others)
+    return study_page("study_settings.html", study, members=own, others=others)
 
 
 @pages.get("/studies/<int:study_id>/models")
 def models(study_id: int) -> str:
     study = access.get(Study, study_id)
-    own = (Job.study_id == study_id) & (Job.action != "analyse")
+    own = (Job.study_id == study_id) & (Job.sample_id.is_(None) | Job.made_model)
     jobs = reader().scalars(select(Job).where(own).order_by(Job.id.desc()).limit(50)).all()
-    species = reader().scalars(select(Sample.species).filter_by(study_id=study_id).distinct()).all()
-    return _page(
-        "models.html", study, jobs=records(jobs), species=species, choices=form_choices(study)
+    here = select(Sample).filter_by(study_id=study_id).subquery()
+    done = select(Job.kind, here.c.species).join(here, here.c.id == Job.sample_id)
+    analysed = dict.fromkeys(
+        map(tuple, reader().execute(done.where(Job.state == "done").distinct())), 0
+    )
+    marks = select(StoredReview.kind, here.c.species, func.count()).join(
+        here, here.c.id == StoredReview.sample_id
+    )
+    marks = marks.where(StoredReview.undone_at.is_(None)).group_by(
+        StoredReview.kind, here.c.species
+    )
+    analysed |= {(kind, species): count for kind, species, count in reader().execute(marks)}
+    return study_page(
+        "models.html",
+        study,
+        jobs=list(zip(records(jobs), (job.summary for job in jobs), strict=True)),
+        analysed=dict(sorted(analysed.items())),
+        species=reader().scalars(select(here.c.species).distinct()).all(),
+        groups=sorted(reader().execute(select(here.c.species, here.c.treatment_group).distinct())),
+        choices=form_choices(study),
+        against_current=AGAINST_CURRENT,
     )

@@ -16,6 +16,11 @@ function prepare() {
   }
   form.querySelector(".kinds").addEventListener("change", choose);
   choose();
+  form.querySelector(".microscope")?.addEventListener("change", ({ target }) => {
+    for (const [name, value] of Object.entries(JSON.parse(target.value))) {
+      for (const field of form.querySelectorAll(`[name=${name}]`)) field.value = value ?? "";
+    }
+  });
 
   form.addEventListener("submit", (event) => {
     event.preventDefault();
@@ -27,6 +32,7 @@ function prepare() {
     for (const { name, selectedOptions } of form.querySelectorAll("select[multiple]:enabled")) {
       parameters[name] = [...selectedOptions].map((option) => option.value);
     }
+    if (files.length && (parameters.control?.length || !parameters.model)) parameters.model = null;
     if (files.length) body.files = files.filter((file) => file.checked).map((file) => ({ id: file.value }));
     attempt(form, async () => goOn(form, await call("POST", form.dataset.post, { ...body, parameters })));
   });

@@ -3,13 +3,20 @@
 export const API = "/api/v1";
 export const CSRF = { "X-CSRFToken": document.querySelector("meta[name=csrf-token]").content };
 
+export class Unreachable extends Error {}
+
+export const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+
 export async function call(method, path, body) {
   let response;
   try {
     const headers = { ...CSRF, "Content-Type": "application/json" };
     response = await fetch(`${API}/${path}`, { method, headers, body: JSON.stringify(body) });
   } catch {
-    throw new Error("The server cannot be reached. Try again in a moment.");
+    response = null;
+  }
+  if (!response || [502, 503, 504].includes(response.status)) {
+    throw new Unreachable("The server cannot be reached. Try again in a moment.");
   }
   if (response.status === 401) location.reload(); // which leads to the login page
   const answer = await response.json().catch(() => ({}));

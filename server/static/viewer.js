@@ -1,106 +1,155 @@
 // A result drawn on its image. Marks are in the input's pixels, where whole numbers are centres.
 
-import { API, attempt, call } from "./api.js";
+import { API, attempt, call, make } from "./api.js";
 
-const figure = document.querySelector("#viewer");
-const part = (selector) => figure.querySelector(selector);
+export const figure = document.querySelector("#viewer");
+export const part = (selector) => figure.querySelector(selector);
 const [canvas, tip, scale] = ["canvas", ".tip", ".scale"].map(part);
-const viewer = OpenSeadragon({
+export const viewer = OpenSeadragon({
   element: part(".image"),
   drawer: "canvas",
   showNavigationControl: false,
   maxZoomPixelRatio: 6,
   animationTime: 0.35,
   zoomPerScroll: 1.35,
-  gestureSettingsMouse: { clickToZoom: false, dblClickToZoom: true },
+  gestureSettingsMouse: { clickToZoom: false, dblClickToZoom: false },
 });
-const hidden = new Set();
-let [marks, origin, mpp, wanted] = [[], { x: 0, y: 0 }, null, null];
 
-async function show(button) {
-  wanted = button;
-  const input = `jobs/${figure.dataset.job}/inputs/${button.dataset.input}`;
-  const { view, marks: found } = await call("GET", `${input}/marks`);
-  if (wanted !== button) return;
-  viewer.close();
-  [marks, origin, mpp] = [found, view, view.mpp];
-  const tileSource = view.tile ? tiles(input, view) : { type: "image", url: `${API}/${input}/picture` };
-  viewer.open({ tileSource });
-  part("figcaption strong").textContent = `${button.title}.`;
-  for (const each of part(".strip").children) each.ariaPressed = each === button;
-  fillLegend();
+// `lines` are drawn over the marks: each has a path, a colour and perhaps dashes.
+export const shown = { job: null, input: null, view: null, marks: [], lines: [], selected: null, opacity: 1 };
+export const address = () => `jobs/${shown.job}/inputs/${shown.input}`;
+const hidden = new Set();
+const tell = (name, detail) => figure.dispatchEvent(new CustomEvent(name, { detail }));
+let [wanted, isQueued] = [null, false];
+
+export async function show(job, input) {
+  const isNew = `${job} ${input}` !== `${shown.job} ${shown.input}`;
+  const request = (wanted = call("GET", `jobs/${job}/inputs/${input}/marks`));
+  const { view, marks } = await request;
+  if (wanted !== request) return;
+  Object.assign(shown, { job, input: Number(input), view, marks, lines: [], selected: null });
+  if (isNew) {
+    viewer.close();
+    const opened = new Promise((resolve) => viewer.addOnceHandler("open", resolve));
+    viewer.open({ tileSource: view.tile ? tiles(view) : { type: "image", url: `${API}/${address()}/picture` } });
+    await opened;
+  }
+  changed();
+  tell("shown");
 }
 
-function tiles(input, { width, height, tile }) {
-  const maxLevel = Math.max(Math.ceil(Math.log2(Math.max(width, height) / tile)), 0);
-  const getTileUrl = (level, x, y) => `${API}/${input}/tiles/${maxLevel - level}/${x}/${y}`;
+function tiles({ width, height, tile }) {
+  const [maxLevel, from] = [Math.max(Math.ceil(Math.log2(Math.max(width, height) / tile)), 0), address()];
+  const getTileUrl = (level, x, y) => `${API}/${from}/tiles/${maxLevel - level}/${x}/${y}`;
   return { width, height, tileSize: tile, minLevel: 0, maxLevel, getTileUrl };
 }
 
-function fillLegend() {
-  const colours = new Map(marks.map(({ label, colour }) => [label, colour]).sort());
-  const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
-  const entries = [...colours].map(([label, colour]) => {
+// Call this after changing the marks.
+export function changed() {
+  const kinds = new Map();
+  for (const { label, colour } of shown.marks) kinds.set(label, { colour, count: (kinds.get(label)?.count ?? 0) + 1 });
+  const entries = [...kinds].sort().map(([label, { colour, count }]) => {
     const box = make("input", { type: "checkbox", checked: !hidden.has(label) });
     box.onchange = () => {
       hidden[box.checked ? "delete" : "add"](label);
-      draw();
+      redraw();
     };
-    const swatch = make("span", { className: "swatch" });
+    const [swatch, entry] = [make("span", { className: "swatch" }), make("label", { className: "check" })];
     swatch.style.background = colour;
-    const entry = make("label", { className: "check" });
-    entry.append(box, swatch, `${label} (${marks.filter((mark) => mark.label === label).length})`);
+    entry.append(box, swatch, `${label} (${count.toLocaleString()})`);
     return entry;
   });
   part(".legend").replaceChildren(...entries);
+  redraw();
 }
 
-// How the input's pixels map onto the screen just now.
+export function redraw() {
+  if (!isQueued) requestAnimationFrame(draw);
+  isQueued = true;
+}
+
+// How the input's pixels map onto the screen just now: left + x * zoom, and top + y * zoom.
 function projection() {
-  const image = viewer.world.getItemAt(0);
+  const [image, { view }] = [viewer.world.getItemAt(0), shown];
   if (!image) return null;
-  const at = (x) => viewer.viewport.pixelFromPoint(image.imageToViewportCoordinates(x, 0, true), true);
-  const [corner, zoom] = [at(0), (at(1000).x - at(0).x) / 1000 / origin.downsample];
-  const place = (x, y) => [
-    corner.x + (x - origin.x + 0.5) * zoom,
-    corner.y + (y - origin.y + 0.5) * zoom,
-  ];
-  return { zoom, place };
+  const at = (x) => viewer.viewport.pixelFromPointNoRotate(image.imageToViewportCoordinates(x, 0, true), true);
+  const [corner, zoom] = [at(0), (at(1000).x - at(0).x) / 1000 / view.downsample];
+  return { zoom, left: corner.x + (0.5 - view.x) * zoom, top: corner.y + (0.5 - view.y) * zoom };
+}
+
+export function inputPoint(across, down) {
+  const { zoom, left, top } = projection();
+  return [(across - left) / zoom, (down - top) / zoom].map((value) => Math.round(value * 10) / 10);
+}
+
+export function look(x, y, side) {
+  const { view } = shown;
+  const box = [x - side / 2 - view.x, y - side / 2 - view.y, side, side].map((value) => value / view.downsample);
+  viewer.viewport.fitBounds(viewer.world.getItemAt(0).imageToViewportRectangle(...box), true);
 }
 
 function draw() {
+  isQueued = false;
   const { clientWidth: width, clientHeight: height } = canvas;
-  [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
-  const view = projection();
+  const size = [width, height].map((length) => Math.round(length * devicePixelRatio));
+  if (canvas.width !== size[0] || canvas.height !== size[1]) [canvas.width, canvas.height] = size;
+  const [pen, view] = [canvas.getContext("2d"), projection()];
+  pen.reset();
   if (!view) return;
-  const pen = canvas.getContext("2d");
+  const { zoom, left, top } = view;
   pen.scale(devicePixelRatio, devicePixelRatio);
-  pen.lineJoin = "round";
-  const shapes = new Map();
-  for (const mark of marks) {
+  Object.assign(pen, { lineJoin: "round", globalAlpha: shown.opacity });
+  const trace = (shape, path) => path.forEach(([x, y], index) => shape[index ? "lineTo" : "moveTo"](left + x * zoom, top + y * zoom));
+  const stroke = (shape, colour, weight = 2.2) => {
+    for ([pen.strokeStyle, pen.lineWidth] of [["#000a", weight + 1.6], [colour, weight]]) pen.stroke(shape);
+  };
+
+  // Marks too small to be rings become dots, one for each few pixels of the screen.
+  const [shapes, across] = [new Map(), (width >> 2) + 1];
+  const dotted = new Uint8Array(across * ((height >> 2) + 1));
+  for (const mark of shown.marks) {
     if (hidden.has(mark.label)) continue;
-    if (!shapes.has(mark.colour)) shapes.set(mark.colour, new Path2D());
-    const shape = shapes.get(mark.colour);
-    mark.path.forEach((point, index) => shape[index ? "lineTo" : "moveTo"](...view.place(...point)));
-    const [x, y] = view.place(mark.x, mark.y);
-    const radius = Math.max(mark.radius * view.zoom, 2.5);
-    if (mark.radius && x > -radius && y > -radius && x < width + radius && y < height + radius) {
-      shape.moveTo(x + radius, y);
-      shape.arc(x, y, radius, 0, 2 * Math.PI);
+    if (!shapes.has(mark.colour)) shapes.set(mark.colour, { lines: new Path2D(), dots: [] });
+    const { lines, dots } = shapes.get(mark.colour);
+    if (mark.path.length) trace(lines, mark.path);
+    const [x, y, radius] = [left + mark.x * zoom, top + mark.y * zoom, mark.radius * zoom];
+    if (!radius || x < -radius || y < -radius || x > width + radius || y > height + radius) continue;
+    if (radius >= 5) {
+      lines.moveTo(x + radius, y);
+      lines.arc(x, y, radius, 0, 2 * Math.PI);
+    } else if (!dotted[(y >> 2) * across + (x >> 2)]) {
+      dotted[(y >> 2) * across + (x >> 2)] = 1;
+      dots.push(x, y);
     }
   }
-  for (const [colour, shape] of shapes) {
-    for ([pen.strokeStyle, pen.lineWidth] of [["#000a", 4], [colour, 2.4]]) pen.stroke(shape);
+  for (const [colour, { lines, dots }] of shapes) {
+    stroke(lines, colour);
+    for (const [fill, side] of dots.length < 6000 ? [["#000", 5], [colour, 3]] : [[colour, 3]]) {
+      pen.fillStyle = fill;
+      for (let n = 0; n < dots.length; n += 2) pen.fillRect((dots[n] - side / 2) | 0, (dots[n + 1] - side / 2) | 0, side, side);
+    }
   }
-  Object.assign(pen, { font: "600 13px system-ui", textAlign: "center", strokeStyle: "#fff", lineWidth: 4 });
-  for (const { tag, label, x, y } of marks) {
+  pen.globalAlpha = 1;
+  const { selected } = shown;
+  const box = selected ? [[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]] : [];
+  const reach = Math.max(selected?.about.size * 0.7, 9 / zoom);
+  const around = { path: box.map(([x, y]) => [selected.x + x * reach, selected.y + y * reach]), colour: "#fff" };
+  for (const { path, colour, dashes } of [...shown.lines, around]) {
+    const shape = new Path2D();
+    trace(shape, path);
+    pen.setLineDash(dashes ?? []);
+    stroke(shape, colour, 2);
+  }
+  pen.setLineDash([]);
+  Object.assign(pen, { font: "600 13px system-ui", textAlign: "center", strokeStyle: "#fff", fillStyle: "#000", lineWidth: 4 });
+  for (const { tag, label, x, y } of shown.marks) {
     if (!tag || hidden.has(label)) continue;
-    const [left, top] = view.place(x, y);
-    for (const paint of ["strokeText", "fillText"]) pen[paint](tag, left, top < 0 ? top : Math.max(top - 6, 14));
+    const down = top + y * zoom;
+    for (const paint of ["strokeText", "fillText"]) pen[paint](tag, left + x * zoom, down < 0 ? down : Math.max(down - 6, 14));
   }
-  scale.hidden = !mpp;
-  if (mpp) drawScale(mpp / view.zoom);
-  figure.dataset.drawn = marks.length;
+  scale.hidden = !shown.view.mpp;
+  if (shown.view.mpp) drawScale(shown.view.mpp / zoom);
+  figure.dataset.drawn = shown.marks.length;
 }
 
 function drawScale(umPerPixel) {
@@ -110,30 +159,61 @@ function drawScale(umPerPixel) {
   scale.textContent = um >= 1000 ? `${um / 1000} mm` : `${Number(um.toPrecision(1))} µm`;
 }
 
-function point(event) {
-  const [view, box] = [projection(), canvas.getBoundingClientRect()];
-  const [left, top] = [event.clientX - box.left, event.clientY - box.top];
+export const pickable = () => shown.marks.filter((mark) => mark.about.size && !hidden.has(mark.label));
+
+// The mark under a point of the screen. A track can also be picked by its path.
+function markAt(across, down) {
+  const view = projection();
+  if (!view) return null;
+  const [x, y] = inputPoint(across, down);
   let [nearest, least] = [null, Infinity];
-  for (const mark of view ? marks : []) {
-    const [x, y] = view.place(mark.x, mark.y);
-    const distance = Math.hypot(x - left, y - top);
-    const isNear = distance < Math.min(least, Math.max(mark.radius * view.zoom, 8));
-    if (isNear && !hidden.has(mark.label)) [nearest, least] = [mark, distance];
+  for (const mark of pickable()) {
+    let distance = Math.hypot(mark.x - x, mark.y - y);
+    if (distance > Math.max(mark.about.size / 2, mark.radius, 6 / view.zoom)) distance = Infinity;
+    for (const point of mark.about.track ? mark.path : []) {
+      const gap = Math.hypot(point[0] - x, point[1] - y);
+      if (gap < 6 / view.zoom) distance = Math.min(distance, gap + mark.radius);
+    }
+    if (distance < least) [nearest, least] = [mark, distance];
   }
-  tip.hidden = !nearest;
-  tip.textContent = nearest?.text;
+  return nearest;
 }
 
-for (const event of ["update-viewport", "open", "close"]) viewer.addHandler(event, draw);
+export function select(mark) {
+  shown.selected = mark;
+  redraw();
+  tell("selected");
+}
+
+const pick = (across, down) => tell("picked", { mark: markAt(across, down), point: inputPoint(across, down) });
+
+for (const event of ["update-viewport", "close"]) viewer.addHandler(event, draw);
 viewer.addHandler("open-failed", () => {
   attempt(figure, () => Promise.reject(new Error("The image could not be loaded. Reload the page.")));
 });
-part(".stage").addEventListener("pointermove", point);
+viewer.addHandler("canvas-click", ({ quick, position }) => quick && projection() && pick(position.x, position.y));
+viewer.addHandler("canvas-key", (event) => {
+  const { key } = event.originalEvent;
+  event.preventDefaultAction = !/^(Arrow|[-+=])/.test(key); // its letters would turn or flip the image
+  if (key === "Enter" && projection()) pick(canvas.clientWidth / 2, canvas.clientHeight / 2);
+});
+part(".stage").addEventListener("pointermove", (event) => {
+  const box = canvas.getBoundingClientRect();
+  const mark = event.buttons ? null : markAt(event.clientX - box.left, event.clientY - box.top);
+  [tip.hidden, tip.textContent] = [!mark, mark?.text];
+});
 part(".stage").addEventListener("pointerleave", () => (tip.hidden = true));
 figure.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
-  if (button?.dataset.input) attempt(figure, () => show(button));
-  else if (button?.dataset.zoom === "0") viewer.viewport.goHome();
-  else if (button) viewer.viewport.zoomBy(Number(button.dataset.zoom)).applyConstraints();
+  if (button?.dataset.input) {
+    part("figcaption strong").textContent = `${button.title}.`;
+    for (const each of part(".strip").children) each.ariaPressed = each === button;
+    attempt(figure, () => show(figure.dataset.job, button.dataset.input));
+  } else if (button?.dataset.zoom === "0") viewer.viewport.goHome();
+  else if (button?.dataset.zoom) viewer.viewport.zoomBy(Number(button.dataset.zoom)).applyConstraints();
 });
-attempt(figure, () => show(part(".strip button")));
+part(".opacity")?.addEventListener("input", ({ target }) => {
+  shown.opacity = target.valueAsNumber;
+  redraw();
+});
+part(".strip button")?.click();

@@ -12,6 +12,7 @@ from tests.support.portal import Portal
 from tests.support.program import PASSWORD
 
 PUBLIC = {"static", "result.static", "openapi", "healthz", "account.log_in", "account.set_up"}
+QUERIES = {"progress": "?jobs=1", "crop": "?x=50&y=50&side=40", "track": "?track=0"}
 
 
 def requests(portal):
@@ -20,6 +21,9 @@ def requests(portal):
         if rule.endpoint not in PUBLIC:
             path = re.sub(r"<int:\w*id>", "1", rule.rule)
             path = re.sub(r"<.+?>", "summary.json", re.sub(r"<int:.+?>", "0", path))
+            if path.endswith(("/video", "/tracks", "/track")):
+                path = path.replace("/1/inputs/1", "/2/inputs/2")
+            path += QUERIES.get(path.rpartition("/")[2], "")
             yield from ((method, path) for method in rule.methods - {"OPTIONS"})
 
 
@@ -38,8 +42,20 @@ BODIES = {
     "/api/v1/jobs": {"sample_id": 1, "kind": "follicles"},
     "/api/v1/users": {"name": "eve", "password": PASSWORD},
     "/api/v1/roots": {"path": "/"},
+    "/api/v1/jobs/1/reviews": {"reviews": []},
+    "/api/v1/studies/1/hyperactivation": {"species": "cat", "control": "a", "treated": "b"},
+    "/api/v1/studies/1/promote": {"kind": "follicles", "species": "mouse", "model": "follicles"},
+    "/api/v1/studies/1/training": {"kind": "follicles", "species": "mouse"},
+    "/api/v1/studies/1/roll-back": {"kind": "follicles", "species": "mouse"},
 }
-OWN = ("/account", "/logout", "/api/v1/password", "/api/v1/tokens", "/api/v1/examples")
+OWN = (
+    "/account",
+    "/logout",
+    "/api/v1/password",
+    "/api/v1/tokens",
+    "/api/v1/examples",
+    "/api/v1/microscopes",
+)
 SECRET = "Confidential"
 
 
@@ -56,24 +72,30 @@ def private(portal, examples, tmp_path):
     portal.post("studies/1/schedules", folder=str(folder), kind="follicles", parameters=settings)
     portal.sql("UPDATE schedules SET notes = '[\"late\"]'")
     portal.sql("DELETE FROM roots")
+    portal.post("studies/1/checks")
+    portal.queue("motility", *examples["motility"])
+    portal.worker.drain()
+
+
+def is_about_a_record(path):
+    return re.search(r"/[12]\b", path)
 
 
 def walk(portal, client):
     for method, path in requests(portal):
         if not path.startswith(OWN) and (method, path) != ("POST", "/api/v1/studies"):
-            query = "?jobs=1" if path.endswith("progress") else ""
-            yield method, path, client.open(path + query, method=method, json=BODIES.get(path, {}))
+            yield method, path, client.open(path, method=method, json=BODIES.get(path, {}))
 
 
 def test_a_study_is_private_to_its_members(portal, private):
     for method, path, answer in walk(portal, portal.user("bob")):
-        if "/1" in path.removeprefix("/api/v1") or method not in ("GET", "HEAD"):
+        if is_about_a_record(path) or method not in ("GET", "HEAD"):
             assert answer.status_code in (403, 404), path
             assert answer.status_code == 404 or re.search("users|roots", path), path
         assert SECRET not in answer.text, path
         assert not re.search(r'"id": ?1\b', answer.text), path
     for method, path in requests(portal):
-        if method == "GET" and "/1" in path.removeprefix("/api/v1"):
+        if method == "GET" and is_about_a_record(path):
             assert portal.api.get(path).status_code == portal.admin.get(path).status_code == 200, (
                 path
             )
@@ -84,11 +106,11 @@ def test_a_study_is_private_to_its_members(portal, private):
 
 
 def test_an_open_study_can_be_seen_but_not_changed(portal, private):
-    portal.api.patch("/api/v1/studies/1", json={"is_open": True})
+    portal.sql("UPDATE studies SET is_open = true")
     for method, path, answer in walk(portal, portal.user("bob")):
         if method not in ("GET", "HEAD"):
             assert answer.status_code == 403, path
-        elif "/1" in path.removeprefix("/api/v1"):
+        elif is_about_a_record(path):
             assert answer.status_code == 200, path
 
 
@@ -163,7 +185,11 @@ def test_a_label_or_macro_image_is_never_served(portal, data):
         hidden = [*opened.associated_images.values()]
         shape = opened.dimensions[0] / opened.dimensions[1]
     assert len(hidden) == 3
-    answers = (portal.api.get(path) for method, path in requests(portal) if method == "GET")
+    answers = (
+        portal.api.get(path)
+        for method, path in requests(portal)
+        if method == "GET" and "/inputs/1" in path
+    )
     served = [Image.open(BytesIO(a.data)) for a in answers if a.mimetype.startswith("image")]
     assert len(served) >= 3
     assert all(i.width / i.height in (1, pytest.approx(shape, abs=0.01)) for i in served)

@@ -3,20 +3,12 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import drawn, first_visit, new_sample, press
-from tests.support.program import Server
+from tests.support.browser import download, drawn, new_sample, press
 from tests.support.slides import write_mrxs
 from workers.follicles.simulator import simulate
 from workers.motility.simulator import swimming_paths
-from workers.settings import Settings
 
 pytestmark = pytest.mark.browser
-
-
-@pytest.fixture
-def page(tmp_path):
-    with Server(Settings(data=tmp_path / "data", port=0)) as server, first_visit(server) as page:
-        yield page
 
 
 def test_the_examples_run_with_one_click(page):
@@ -38,9 +30,7 @@ def test_an_mrxs_folder_from_upload_to_download(page, tmp_path):
     press(page, "Start analysis")
     expect(page.get_by_label("Progress")).to_be_visible()
     marks = drawn(page)
-    with page.expect_download() as download:
-        page.get_by_role("link", name="follicles.csv").click()
-    follicles = pd.read_csv(download.value.path())
+    follicles = pd.read_csv(download(page, "follicles.csv"))
     assert marks == len(follicles) + 1  # and the section's outline
     expect(page.locator("[data-figure=follicles]")).to_have_text(str(len(follicles)))
 

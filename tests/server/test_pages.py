@@ -17,14 +17,10 @@ def test_users_text_stays_text(portal, examples):
     job = portal.post("jobs", sample_id=sample, kind="morphology")["id"]
     portal.worker.drain()
     report = f"/api/v1/jobs/{job}/results/report.html"
-    for page in (
-        "/",
-        "/studies/1",
-        f"/samples/{sample}",
-        f"/jobs/{job}",
-        report,
-        "/studies/1/settings",
-    ):
+    portal.api.patch(f"/api/v1/samples/{sample}", json={"treatment_group": HOSTILE})
+    pages = ["/", "/studies/1", f"/samples/{sample}", f"/jobs/{job}", report]
+    pages += [f"/studies/1/{tab}" for tab in ("settings", "compare", "review", "models")]
+    for page in (*pages, "/api/v1/studies/1/comparison?kind=morphology&format=html"):
         assert "=&lt;b onclick=&#39;x&#39;&gt;&#34;é" in portal.api.get(page).text
         assert "<b onclick" not in portal.api.get(page).text
     assert portal.get(f"jobs/{job}/results/cells.csv").text.splitlines()[1].startswith("\"'=<b")
@@ -75,6 +71,13 @@ def test_examples_run_and_the_web_process_loads_neither_torch_nor_trackpy(portal
         shown = f"/api/v1/jobs/{job['id']}/inputs/{job['inputs'][0]['id']}"
         paths += [f"/jobs/{job['id']}", f"/samples/{job['sample_id']}"]
         paths += [f"{shown}/{view}" for view in ("marks", "picture", "thumbnail")]
+        mark = next(mark for mark in portal.marks(job) if mark["about"])
+        value = {"follicles": "none", "motility": "exclude", "morphology": "abnormal"}[job["kind"]]
+        portal.review(job, {"x": mark["x"], "y": mark["y"], "size": 9, "frame": 0, "value": value})
+        paths += [f"/api/v1/jobs/{job['id']}/results/report.html"]
+        paths += [f"/api/v1/studies/1/comparison?kind={job['kind']}&format=html"]
+    paths += [f"/studies/{study}/{tab}" for tab in ("review", "compare", "models", "gallery")]
+    paths += ["/api/v1/studies/1/cards", "/api/v1/jobs/2/inputs/2/video"]
     command = [sys.executable, "-c", WEB_PROCESS, portal.api.environ_base["HTTP_AUTHORIZATION"]]
     environment = portal.lab.settings.as_environment()
     loaded = subprocess.check_output([*command, *paths], env=environment, text=True).split()

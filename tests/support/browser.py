@@ -1,5 +1,6 @@
 """Chromium, logged in to a real server."""
 
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -8,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.needs import need
 from tests.support.program import PASSWORD
 
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=60_000)
 
 
 @contextmanager
@@ -20,9 +21,7 @@ def first_visit(server):
         page = browser.new_page(viewport={"width": 1280, "height": 900})
         faults, asked = [], []
         page.on("pageerror", faults.append)
-        page.on(
-            "console", lambda line: "Content Security" in line.text and faults.append(line.text)
-        )
+        page.on("console", lambda line: _is_fault(line) and faults.append(line.text))
         page.on("request", lambda request: asked.append(request.url.removeprefix("blob:")))
         page.on("dialog", lambda dialog: dialog.accept())
         page.goto(server.links[0])
@@ -33,6 +32,21 @@ def first_visit(server):
         yield page
         assert faults == []
         assert all(url.startswith(server.url) for url in asked)
+
+
+def _is_fault(line):
+    """A refusal that the page explains is not one, though Chromium logs it."""
+    return line.type == "error" and not re.search(r"status of 4(09|22)", line.text)
+
+
+def saved(page):
+    expect(page.locator("#saving")).to_have_text("Saved")
+
+
+def download(page, name):
+    with page.expect_download() as coming:
+        page.get_by_role("link", name=name, exact=True).click()
+    return coming.value.path()
 
 
 def press(page, name):

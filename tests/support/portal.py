@@ -2,6 +2,9 @@
 
 import re
 from functools import cached_property
+from io import BytesIO
+
+import pandas as pd
 
 from server import accounts
 from server.app import create_app
@@ -48,7 +51,7 @@ class Portal:
     def post(self, path, **body):
         answer = self.api.post(f"/api/v1/{path}", json=body)
         assert answer.status_code < 300, answer.json
-        return answer.json
+        return answer.get_json(silent=True)
 
     def get(self, path):
         return self.api.get(f"/api/v1/{path}")
@@ -59,6 +62,29 @@ class Portal:
         for path in paths:
             assert self.put(sample, path.name, path.read_bytes()).status_code == 201
         return sample
+
+    def analysed(self, kind, paths, settings, **sample):
+        """A finished job on a new sample of the first study."""
+        if not self.sql("SELECT id FROM studies"):
+            self.post("studies", name="Study")
+        about = {"name": "Sample", "species": settings["species"]} | sample
+        key = self.post("studies/1/samples", **about)["id"]
+        for path in paths:
+            self.put(key, path.name, path.read_bytes())
+        job = self.post("jobs", sample_id=key, kind=kind, parameters=settings)["id"]
+        self.worker.drain()
+        return self.job(job)
+
+    def review(self, job, *reviews, index=0):
+        named = [{"input_id": job["inputs"][index]["id"]} | review for review in reviews]
+        self.post(f"jobs/{job['id']}/reviews", reviews=named)
+        return self.job(job["id"])["summary"]
+
+    def marks(self, job, index=0):
+        return self.get(f"jobs/{job['id']}/inputs/{job['inputs'][index]['id']}/marks").json["marks"]
+
+    def table(self, job, name):
+        return pd.read_csv(BytesIO(self.get(f"jobs/{job['id']}/results/{name}").data))
 
     def put(self, sample, name, content):
         return self.api.put(f"/api/v1/samples/{sample}/files/{name}", data=content)

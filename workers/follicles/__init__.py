@@ -9,6 +9,8 @@ from workers.analysis import Analysis
 from workers.parameters import Effort, Number, Parameters, Scale
 
 STAGES = ("primordial", "primary", "secondary", "antral")
+SMALLEST = dict(zip(STAGES, (0.9, 1.3, 2.5, 5), strict=True))
+"""The least diameter of each stage, in primordial diameters."""
 
 
 def places(text: str) -> list[tuple[int, int]]:

@@ -9,11 +9,10 @@ import pandas as pd
 
 from tracker.errors import InputError
 from workers.analysis import Findings, Finished, Input, Piece, Progress, Tables, nth
-from workers.follicles import FollicleParameters, SlideParameters, ovary, qupath
+from workers.follicles import FollicleParameters, SlideParameters, ovary
 from workers.follicles.detection import scan_section
 from workers.follicles.sections import Section, find_sections
 from workers.formats.slide_conversion import open_slide
-from workers.formats.tables import write_csv
 from workers.species import SPECIES
 from workers.vision.model_files import Model, load, shipped
 
@@ -84,14 +83,4 @@ def run(source: Input, piece: Piece, parameters: FollicleParameters, progress: P
 
 def conclude(finished: Finished, parameters: FollicleParameters, folder: Path) -> Findings:
     [model] = models(parameters)
-    names = [source.name for source in finished.sources]
-    series, findings = ovary.assess(
-        finished.tables, names, model.manifest.classes, parameters, finished.whole
-    )
-    write_csv(series, folder / "ovary.csv")
-    for number, source in enumerate(finished.sources, 1):
-        own = {name: rows[rows["file"] == source.name] for name, rows in finished.tables.items()}
-        with open_slide(source.path, source.cache) as slide:
-            name = qupath.file_name(source.name, number if len(names) > 1 else None)
-            qupath.write_geojson(own, slide.bounds, folder / name)
-    return findings
+    return ovary.conclude(finished, parameters, model.manifest.classes, folder)

@@ -11,12 +11,20 @@ import numpy as np
 from tracker.errors import InputError, about
 from tracker.types import Array
 from workers.analysis import Input, Progress, nth
-from workers.follicles import ANALYSIS, STAGES, FollicleTraining
+from workers.follicles import ANALYSIS, SMALLEST, FollicleTraining
 from workers.follicles.detection import scan_section
 from workers.follicles.engine import survey
-from workers.follicles.labels import Label, centre_and_size, read_labels, renamed
+from workers.follicles.labels import (
+    SPOT,
+    Label,
+    centre_and_size,
+    from_reviews,
+    read_labels,
+    renamed,
+)
 from workers.follicles.qupath import from_qupath
 from workers.follicles.sections import Section
+from workers.formats.drawing import TURN, direction
 from workers.formats.names import folded
 from workers.formats.slide_conversion import open_slide
 from workers.formats.slides import Box, Slide
@@ -28,10 +36,10 @@ from workers.vision.points import Points, suppress
 _AREAS = ("region", "reviewed", "section")
 _UNSURE = ("unsure", "ignore")
 _NOTHING = ("none", "negative", "not a follicle")
+_SPOT_RADIUS = 0.85
+"""In primordial diameters. The middle of a neighbour, which nobody judged, lies beyond it."""
 FEWEST_CLICKS = 5
 """A new class with fewer clicks than this cannot be learned, and is left unjudged."""
-_SMALLEST = dict(zip(STAGES, (0.9, 1.3, 2.5, 5), strict=True))
-"""The least diameter of each stage, in primordial diameters."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +81,7 @@ def load_labelled(
     if not labels:
         raise InputError("No slide has clicks. Put each slide's beside it, under the same name.")
     counts = Counter(label.name for own in labels.values() for label in own)
-    known = {"", *model.manifest.classes, *_AREAS, *_UNSURE, *_NOTHING}
+    known = {"", *model.manifest.classes, *_AREAS, *_UNSURE, *_NOTHING, SPOT}
     new = sorted(name for name in counts if name not in known and counts[name] >= FEWEST_CLICKS)
     classes = [*model.manifest.classes, *new]
     folders = {PurePosixPath(source.name).parent for source in labels}
@@ -92,7 +100,9 @@ def load_labelled(
 def _pair(sources: Sequence[Input]) -> dict[Input, list[Label]]:
     """A file of clicks belongs to the slide with its name, or to those that its rows name."""
     files = [s for s in sources if s.path.suffix.lower() in ANALYSIS.table_suffixes]
-    labels: dict[Input, list[Label]] = {source: [] for source in sources if source not in files}
+    labels: dict[Input, list[Label]] = {
+        s: from_reviews(s.reviews) for s in sources if s not in files
+    }
 
     def slide_called(name: str) -> Input | None:
         name = folded(name).replace("\\", "/").partition(" - ")[0]
@@ -134,14 +144,18 @@ def _place(
     mpp, sections = survey(source, parameters, progress)
     primordial_px = SPECIES[parameters.species].primordial_diameter_um / mpp
     areas: list[Section] = []
-    clicks, unsure = [], []
+    clicks, unsure, spots = [], [], []
     with open_slide(source.path, source.cache) as slide:
         for label in labels:
             xy = label.xy / (mpp if label.in_um else 1)
             xy = from_qupath(xy, slide.bounds) if label.from_qupath else xy
             x, y, size = centre_and_size(xy)
             is_area = label.name in _AREAS or (not label.name and size > 30 * primordial_px)
-            if is_area and size:
+            if label.name == SPOT:
+                reach = _SPOT_RADIUS * primordial_px
+                ring = (xy[0] + direction(TURN[::4]) * reach).astype(int).tolist()
+                spots.append(Section(0, ring, 1, np.pi * (reach * mpp) ** 2))
+            elif is_area and size:
                 area_um2 = np.pi * (size * mpp / 2) ** 2
                 areas.append(Section(len(areas) + 1, xy.astype(int).tolist(), 1, area_um2))
             elif label.name in ("", *classes):
@@ -150,12 +164,19 @@ def _place(
                 unsure.append((x, y, size or 2 * primordial_px, 0))
         points = suppress(Points.known(clicks), primordial_px / 10)
         on_tissue = np.array([section.holds(points.xy, primordial_px) for section in sections])
-        if (missed := (~on_tissue.any(0)).sum()) > 0.2 * len(points):
+        if (missed := (~on_tissue.any(0)).sum()) > 0.2 * len(points) and not source.reviews:
             raise InputError(
                 f"{missed} of its {len(points)} clicks are not on tissue. Give them in "
                 "full-resolution pixels, or in µm with that unit in their headings."
             )
-        searched = areas or [s for s, own in zip(sections, on_tissue, strict=True) if own.any()]
+        for area in areas:
+            middles = np.reshape([np.mean(spot.outline, 0) for spot in spots], (-1, 2))
+            spots = [
+                spot for spot, is_in in zip(spots, area.holds(middles), strict=True) if not is_in
+            ]
+        searched = areas + spots or [
+            s for s, own in zip(sections, on_tissue, strict=True) if own.any()
+        ]
         searched = [area for area in searched if min(area.box(slide.plane)[2:]) > 0]
         if not searched:
             raise InputError("Its labels mark no follicle and no region on the slide. Check them.")
@@ -174,6 +195,6 @@ def _completed(
         box = Box.around(clicks.xy[index], 160 * downsample)
         seen = look_closely(model, slide.read(box, downsample), np.array([[80, 80]]), 160)
         label[index] = seen.label[0] if label[index] < 0 else label[index]
-        least = _SMALLEST.get(classes[label[index]], 1) * primordial_px
+        least = SMALLEST.get(classes[label[index]], 1) * primordial_px
         size[index] = size[index] or max(seen.size[0] * downsample, least)
     return replace(clicks, size=size, label=label)

@@ -14,6 +14,10 @@ import numpy as np
 from tracker.errors import InputError
 from tracker.tables import Table, find, read_bytes, read_table, read_text, simplified
 from tracker.types import Array
+from workers.formats.drawing import TURN, direction
+from workers.reviews import Review, places
+
+SPOT = "reviewed spot"
 
 _COORDINATE = (
     "(?:(?:centroid|cent(?:er|re)|position|pos|coord(?:inate)?) )?{}m?(?: coord(?:inate)?)?"
@@ -50,6 +54,15 @@ def read_labels(path: Path) -> list[Label]:
         raise InputError(f"The file is damaged, or is not {kind}. Export it again.") from error
     if not all(np.isfinite(label.xy).all() for label in labels):
         raise InputError("An annotation has a coordinate that is not a number. Export it again.")
+    return labels
+
+
+def from_reviews(reviews: Sequence[Review]) -> list[Label]:
+    """A mark speaks only for its own spot, and a region for all that it holds."""
+    labels = [Label("region", np.array(each.path)) for each in reviews if each.what == "region"]
+    for mark in (place.latest for place in places(reviews)):
+        xy = np.array([[mark.x, mark.y]])
+        labels += [Label(mark.value, xy + direction(TURN) * mark.size / 2), Label(SPOT, xy)]
     return labels
 
 

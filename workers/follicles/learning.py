@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from tracker.errors import InputError
-from workers.analysis import Figure, Findings, Input, Progress, nth, within
+from workers.analysis import AGAINST_CURRENT, Figure, Findings, Input, Progress, nth, within
 from workers.follicles import ANALYSIS, FollicleTraining, evaluation
 from workers.follicles.detection import FAINTEST
 from workers.follicles.engine import model_path, models
@@ -68,6 +68,10 @@ def learn(
         own = model_files.load(model_path(parameters), "follicles").manifest.threshold
         thresholds = dict.fromkeys(_ROUNDS, own) | {_ROUNDS[0]: start.manifest.threshold}
         findings = evaluation.report(scored, classes, thresholds, folder)
+    if folds:
+        scores = findings.details["Scores"].query("Stage == 'any'").drop(columns="Stage")
+        both = scores.iloc[[0, -1]].assign(Model=[f"current: {parameters.model}", "new"])
+        findings.details = {AGAINST_CURRENT: both} | findings.details
     findings.notes += _notes(slides, rounds[_ROUNDS[0]], classes, bool(folds))
     findings.models.append(start)
     if keep:
@@ -111,6 +115,10 @@ def _notes(
         f"{count} {name}" for name, count in zip(classes, counts, strict=False) if count
     )
     notes = [f"Clicks: {listed or 'none'}, on {area_mm2:.2f} mm² taken as searched completely."]
+    if not all(area.number for slide in slides for area in slide.areas):
+        notes.append(
+            "A follicle reviewed by itself is scored only at its own place, where no miss can show."
+        )
     if scored:
         names = ", ".join(slide.source.name for slide, _ in scored)
         notes.append(f"Scored on {names}, by models that had not learned from those ovaries.")

@@ -1,17 +1,37 @@
 """From counts on some sections to an estimate for the whole ovary."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from workers.analysis import Figure, Findings, Tables
-from workers.follicles import STAGES, FollicleParameters, places
+from workers.analysis import Figure, Findings, Finished, Tables
+from workers.follicles import STAGES, FollicleParameters, places, qupath
+from workers.formats.slide_conversion import open_slide
+from workers.formats.tables import write_csv
 from workers.species import SPECIES
 
 _NUCLEUS_GROWTH = dict(zip(STAGES, (1, 1.3, 1.9, 2.2), strict=True))
 """An oocyte's nucleus and nucleolus at each stage, as typical multiples of a primordial one's."""
 _NUCLEOLUS_SHARE = 0.25
+
+
+def conclude(
+    finished: Finished, parameters: FollicleParameters, classes: Sequence[str], folder: Path | None
+) -> Findings:
+    names = [source.name for source in finished.sources]
+    series, findings = assess(finished.tables, names, classes, parameters, finished.whole)
+    if folder:
+        write_csv(series, folder / "ovary.csv")
+        for number, source in enumerate(finished.sources, 1):
+            own = {
+                name: rows[rows["file"] == source.name] for name, rows in finished.tables.items()
+            }
+            with open_slide(source.path, source.cache) as slide:
+                name = qupath.file_name(source.name, number if len(names) > 1 else None)
+                qupath.write_geojson(own, slide.bounds, folder / name)
+    return findings
 
 
 def assess(

@@ -1,14 +1,18 @@
 """Follicles and sections, drawn on the slide."""
 
 import json
+from collections.abc import Mapping
+from math import isnan
+from typing import Any
 
 from workers.analysis import Input, Tables
 from workers.follicles import STAGES
 from workers.formats.overlays import (
     BLUE,
-    GREEN,
+    GREY,
     LONGEST_PX,
     ORANGE,
+    PURPLE,
     SKY,
     WHITE,
     YELLOW,
@@ -16,9 +20,10 @@ from workers.formats.overlays import (
     Mark,
 )
 from workers.formats.slide_conversion import open_slide
+from workers.formats.tables import as_rows
 
 CAPTION = "Each ring is centred on an oocyte and is as wide as its follicle."
-_COLOURS = dict(zip((*STAGES, "section"), (YELLOW, SKY, ORANGE, GREEN, WHITE), strict=True))
+_COLOURS = dict(zip((*STAGES, "section"), (YELLOW, SKY, ORANGE, PURPLE, WHITE), strict=True))
 
 
 def colour_of(name: str) -> str:
@@ -34,14 +39,40 @@ def backdrop(source: Input) -> Backdrop:
 
 def marks(tables: Tables) -> list[Mark]:
     found, mpp = [], {}
-    for row in tables["sections"].to_dict("records"):
+    for row in as_rows(tables["sections"]):
         outline, mpp[row["section"]] = json.loads(row["outline"]), row["um_per_px"]
         text = f"Section {row['section']}" + (", excluded" if row["excluded"] else "")
+        text += ", complete" if row.get("reviewed") else ""
         x, y = min(outline, key=lambda corner: corner[1])
         found.append(Mark("section", WHITE, x, y, 0, text, [*outline, outline[0]], tag=text))
-    for row in tables["follicles"].to_dict("records"):
-        stage, diameter_um = row["stage"], row["diameter_um"]
-        text = f"Section {row['section']}: {stage}, {diameter_um:.0f} µm, score {row['score']:.2f}"
-        radius = diameter_um / mpp[row["section"]] / 2
-        found.append(Mark(stage, colour_of(stage), row["x"], row["y"], radius, text))
+    for row in as_rows(tables["follicles"]):
+        size = row.get("size") or row["diameter_um"] / mpp[row["section"]]
+        label, colour = (
+            ("removed", GREY) if row.get("rejected") else (row["stage"], colour_of(row["stage"]))
+        )
+        found.append(
+            Mark(
+                label,
+                colour,
+                row["x"],
+                row["y"],
+                size / 2,
+                describe(row),
+                about={"size": round(size, 1)},
+            )
+        )
     return found
+
+
+def describe(row: Mapping[Any, Any]) -> str:
+    stage = "removed" if row.get("rejected") else row["stage"]
+    found = (
+        "added" if isnan(row["score"]) else f"{row['diameter_um']:.0f} µm, score {row['score']:.2f}"
+    )
+    return (
+        f"Section {row['section']}: {stage}, {found}{', reviewed' if row.get('reviewed') else ''}"
+    )
+
+
+def crop_query(row: Mapping[Any, Any], _: bool) -> str:
+    return f"x={row['x']:.1f}&y={row['y']:.1f}&side={3 * row['size']:.0f}"

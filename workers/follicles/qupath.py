@@ -52,5 +52,6 @@ def write_geojson(tables: Tables, bounds: Box, path: Path) -> None:
         features.append(ring)
     for row in tables["follicles"].to_dict("records"):
         measured = {"Diameter µm": row["diameter_um"], "Score": row["score"]}
+        measured = {name: value for name, value in measured.items() if not np.isnan(value)}
         features.append(feature("Point", (row["x"], row["y"]), row["stage"], measurements=measured))
     path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))

@@ -7,6 +7,7 @@ import numpy as np
 
 from tracker.types import Array
 from workers.analysis import Progress
+from workers.follicles.outlines import inside
 from workers.formats.slides import Box, Slide
 
 _THUMBNAIL_MPP = 10
@@ -51,9 +52,7 @@ class Section:
 
     def holds(self, xy: Array, slack: float = 0) -> Array:
         """Whether each point is in the section, or within `slack` of it."""
-        outline = np.array(self.outline, np.float32)
-        depths = [cv2.pointPolygonTest(outline, point, True) for point in xy.tolist()]
-        return np.array(depths, float) >= -self.slack - slack
+        return inside(self.outline, xy, self.slack + slack)
 
 
 def find_sections(

@@ -1,7 +1,11 @@
 """Raw follicle counts, over the sections that are not excluded."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 from workers.analysis import Figure, Records, Tables
 from workers.follicles import STAGES, FollicleParameters
+from workers.formats.summary import Summary
 
 
 def summarise(tables: Tables, _: FollicleParameters, __: Records) -> list[Figure]:
@@ -21,3 +25,28 @@ def summarise(tables: Tables, _: FollicleParameters, __: Records) -> list[Figure
         Figure("area_mm2", "Tissue area", round(area_mm2, 3), "mm²"),
         Figure("follicles_per_mm2", "Density", density, "per mm²"),
     ]
+
+
+def rules(summary: Mapping[str, Any]) -> list[str]:
+    return [f"{summary['models'][0]['counting_rule']} rule"]
+
+
+def methods(summaries: Sequence[Summary]) -> str:
+    text = (
+        "A convolutional network found and staged the follicles in each section, counting one only "
+        f"where its oocyte's {summaries[0].models[0]['counting_rule']} showed."
+    )
+    cut = {
+        (s.parameters["thickness"], s.parameters["interval"])
+        for s in summaries
+        if s.parameters["interval"]
+    }
+    if cut:
+        listed = "; ".join(
+            f"{thickness:g} µm thick, one in {n} kept" for thickness, n in sorted(cut)
+        )
+        text += (
+            f" Sections were {listed}. Whole-ovary figures are the count divided by the sampled "
+            "fraction, with Abercrombie's correction where they say so."
+        )
+    return text

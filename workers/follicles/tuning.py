@@ -61,7 +61,9 @@ def _vary(image: Array, rng: Generator) -> Array:
 
 def _anywhere(slide: Labelled, rng: Generator) -> Array:
     corners = [np.array(area.outline) for area in slide.areas]
-    xy = np.vstack([rng.uniform(each.min(0), each.max(0), (60, 2)) for each in corners])
+    counts = [60 if area.number else 1 for area in slide.areas]  # a reviewed spot has no number
+    pairs = zip(corners, counts, strict=True)
+    xy = np.vstack([rng.uniform(each.min(0), each.max(0), (count, 2)) for each, count in pairs])
     return np.asarray(xy[slide.holds(xy)])
 
 

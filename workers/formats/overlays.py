@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,7 +16,7 @@ LONGEST_PX = 1600
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
 YELLOW, SKY, ORANGE, GREEN, WHITE = "#f0e442", "#56b4e9", "#e69f00", "#009e73", "#ffffff"
-BLUE, PURPLE = "#0072b2", "#cc79a7"
+BLUE, PURPLE, GREY = "#0072b2", "#cc79a7", "#8a93a5"
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Mark:
     path: list[list[float]] = field(default_factory=list)
     tag: str = ""
     """Text that is always shown."""
+    about: dict[str, Any] = field(default_factory=dict)
+    """What the portal needs to show and review it. Without a `size`, it cannot be picked."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from threading import Lock
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -11,11 +12,12 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours that show on white.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 GREY = "#8a93a5"
+_STYLING = Lock()  # matplotlib has one style for all threads
 
 
 @contextmanager
 def plot(
-    path: Path, panels: int = 1, width: float = 5.5, height: float = 4
+    path: Path | BinaryIO, panels: int = 1, width: float = 5.5, height: float = 4, dpi: int = 100
 ) -> "Iterator[list[Axes]]":
     """Panels side by side, saved as PNG. Users' text in them is never read as mathematics."""
     from cycler import cycler
@@ -29,7 +31,7 @@ def plot(
         "legend.frameon": False,
         "text.parse_math": False,
     }
-    with rc_context(style):
-        figure = Figure((width, height), dpi=100, layout="constrained")
+    with _STYLING, rc_context(style):
+        figure = Figure((width, height), dpi=dpi, layout="constrained")
         yield list(figure.subplots(1, panels, squeeze=False)[0])
-        figure.savefig(path, metadata={"Software": None})
+        figure.savefig(path, format="png", metadata={"Software": None})

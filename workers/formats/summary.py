@@ -4,6 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from workers.reviews import Checked
+
 Figures = dict[str, int | float | None]
 
 
@@ -33,7 +35,11 @@ class Summary(BaseModel):
     headings: dict[str, Heading] = Field(description="The label and unit of each figure.")
     total: Figures | None = Field(description="Over all files, unless `no_total` says why not.")
     no_total: str | None
+    checked: Checked = "unchecked"
     intervals: dict[str, tuple[float, float]] = Field(description="95% intervals of the total.")
+    shared_errors: dict[str, float] = Field(
+        {}, description="The relative standard error that a check gives all samples of its group."
+    )
     notes: list[str]
     details: list[Detail]
     plots: dict[str, str] = Field(description="The caption of each plot, by its file's name.")

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -27,8 +28,15 @@ def join(analysis: Analysis, results: Sequence[Tables]) -> Tables:
     return joined
 
 
-def as_detail(title: str, rows: pd.DataFrame) -> Detail:
-    table = json.loads(rows.to_json(orient="split", index=False, double_precision=_DECIMALS))
+def as_rows(rows: pd.DataFrame) -> list[dict[str, Any]]:
+    """Like `to_dict("records")`, and several times as fast."""
+    names = rows.columns.tolist()
+    columns = [rows[name].tolist() for name in names]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def as_detail(title: str, rows: pd.DataFrame, decimals: int = _DECIMALS) -> Detail:
+    table = json.loads(rows.to_json(orient="split", index=False, double_precision=decimals))
     return Detail(title=title, columns=table["columns"], rows=table["data"])
 
 

@@ -2,18 +2,21 @@
 
 import shutil
 from collections.abc import Callable
+from dataclasses import replace
 
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
+from tracker.errors import InputError, about
 from workers import pipeline, results
-from workers.analysis import Progress, batches
+from workers.analysis import Input, Progress, batches, within
 from workers.catalogue import ANALYSES
 from workers.formats.summary import Summary
 from workers.jobs import lifecycle
 from workers.store import rows
 from workers.store.database import Database
 from workers.store.disk import Disk
+from workers.store.reviews import read_reviews
 from workers.store.tables import RESULTS, Job, JobInput, Part, utc_now
 
 Write = Callable[[Session, Job], None]
@@ -29,6 +32,7 @@ class Work:
                 query = query.where(JobInput.name.in_({name for name, _ in part.pieces}))
             self.inputs = session.scalars(query).all()
             self.analysis, self.action = ANALYSES[job.kind], job.action
+            self.from_reviews = job.from_reviews
             self.parameters = lifecycle.parameters_of(session, disk, job)
         self.sources = {used.name: disk.input(used) for used in self.inputs}
         # Named by the claim, so that a worker that lost its lease overwrites nothing.
@@ -91,10 +95,22 @@ class Work:
 
     def _learn(self, progress: Progress) -> Write:
         sources = list(self.sources.values())
+        if self.from_reviews:
+            sources = [self._reviewed(used, within(progress, 0, 0)) for used in self.inputs]
+            if not (sources := [source for source in sources if source.reviews]):
+                raise InputError("The reviews have been undone, or their files have changed.")
         summary = results.learn(
             self.analysis, self.action, self.parameters, sources, self.folder, progress
         )
         return lambda _, job: self._close(job, summary)
+
+    def _reviewed(self, used: JobInput, progress: Progress) -> Input:
+        source, sample_id = self.sources[used.name], used.file.sample_id if used.file else 0
+        with about(source.name):
+            checksum = pipeline.checked(self.analysis, source, progress)
+        with self.database.read() as session:
+            found = read_reviews(session, self.analysis.kind, [sample_id], checksum)
+        return replace(source, reviews=found.get((sample_id, checksum), ()))
 
     def _close(self, job: Job, summary: Summary) -> None:
         refusals = summary.refusals()

@@ -3,6 +3,9 @@
 from workers.analysis import Analysis
 from workers.morphology.settings import MorphologyParameters, MorphologyTraining
 
+SET_ASIDE = "set aside"
+"""A reviewer's verdict on a cell that cannot be judged."""
+
 ANALYSIS = Analysis(
     kind="morphology",
     title="Sperm morphology",

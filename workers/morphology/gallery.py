@@ -1,8 +1,6 @@
 """Cells as their classifier saw them, each beside what drove its decision."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -18,12 +16,8 @@ _SIDE, _ACROSS, _SHOWN = 88, 6, 60
 _GLOW = np.array([255, 190, 0])
 
 
-def portrait(image: Array, row: Mapping[Any, Any], side: int, explained: bool) -> Array:
+def portrait(image: Array, seen: Explanation, side: int, explained: bool) -> Array:
     """The cell pointing right. If `explained`, what drove the decision glows and the rest dims."""
-    if not isinstance(row.get("explanation"), str):
-        xy = np.array([row["x"], row["y"]])
-        return view(image, xy, np.radians(row["angle"]), side / (2.9 * row["length_px"]), side)
-    seen = Explanation.read(row["explanation"])
     crop = view(image, seen.xy, seen.angle, side / seen.side, side, np.full(3, 235))
     if not explained:
         return crop
@@ -34,7 +28,7 @@ def portrait(image: Array, row: Mapping[Any, Any], side: int, explained: bool) -
 
 def write_sheets(finished: Finished, folder: Path) -> dict[str, str]:
     """A sheet for each label, with the first of its cells. Returns the caption of each file."""
-    cells = finished.tables["cells"].dropna(subset="label")
+    cells = finished.tables["cells"].dropna(subset=["label", "explanation"])
     counts, shown = cells["label"].value_counts(), cells.groupby("label").head(_SHOWN)
     paths = {source.name: source.path for source in finished.sources}
 
@@ -44,7 +38,12 @@ def write_sheets(finished: Finished, folder: Path) -> dict[str, str]:
             (
                 r["label"],
                 r["confidence"],
-                np.hstack([portrait(image, r, _SIDE, e) for e in (False, True)]),
+                np.hstack(
+                    [
+                        portrait(image, Explanation.read(r["explanation"]), _SIDE, e)
+                        for e in (False, True)
+                    ]
+                ),
             )
             for r in rows
         ]

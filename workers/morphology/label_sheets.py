@@ -11,7 +11,8 @@ from tracker.errors import InputError, about
 from tracker.tables import Table, find, read_table, simplified
 from workers.analysis import Input
 from workers.formats.names import Finder
-from workers.morphology import ANALYSIS, david
+from workers.morphology import ANALYSIS, SET_ASIDE, david
+from workers.reviews import places
 
 Said = dict[str, float] | None
 """What one expert says of one cell: 1 for each class that it has, or None for no answer."""
@@ -63,6 +64,17 @@ def read_sheets(
     return spots, opinions, is_multi
 
 
+def from_reviews(sources: Sequence[Input]) -> tuple[list[Spot], Opinions, bool]:
+    """The same, from the portal. Each reviewer is an expert."""
+    marked = [(source, place) for source in sources for place in places(source.reviews)]
+    spots = [Spot(source, (place.latest.x, place.latest.y)) for source, place in marked]
+    given = {value for _, place in marked for value in place.said.values()} - {SET_ASIDE}
+    said: dict[str | None, Said] = {v: dict.fromkeys(v.split(david.SEPARATOR), 1.0) for v in given}
+    users = sorted({user for _, place in marked for user in place.said})
+    opinions = {user: [said.get(place.said.get(user)) for _, place in marked] for user in users}
+    return spots, opinions, any(david.SEPARATOR in value for value in given)
+
+
 def _is_header(headings: Sequence[str]) -> bool:
     return bool(find(headings, *_FILE)) and sum(map(bool, headings)) > 1
 
@@ -88,11 +100,11 @@ def _spots(table: Table, sheet: Input, images: Sequence[Input]) -> list[Spot]:
 
     count = len(table.cells)
     sources = [named(*row) for row in table.cells[str(table.find(*_FILE))].items()]
-    places: list[tuple[float, float] | None] = [None] * count
+    where: list[tuple[float, float] | None] = [None] * count
     if table.find("x") and table.find("y"):
         xy = zip(table.numbers("x", optional=True), table.numbers("y", optional=True), strict=True)
-        places = [None if np.isnan(x + y) else (float(x), float(y)) for x, y in xy]
-    return list(map(Spot, sources, places, column(*_PATIENT), column("split|set")))
+        where = [None if np.isnan(x + y) else (float(x), float(y)) for x, y in xy]
+    return list(map(Spot, sources, where, column(*_PATIENT), column("split|set")))
 
 
 def _opinions(table: Table) -> tuple[Opinions, bool]:

@@ -12,7 +12,7 @@ from tracker.errors import InputError
 from tracker.types import Array
 from workers.analysis import Input
 from workers.morphology import ANALYSIS, david
-from workers.morphology.label_sheets import Opinions, Spot, class_name, read_sheets
+from workers.morphology.label_sheets import Opinions, Spot, class_name, from_reviews, read_sheets
 
 __all__ = ["Labels", "Spot", "read_labels"]
 
@@ -46,6 +46,8 @@ class Labels:
 
 
 def read_labels(sources: Sequence[Input], where: str) -> Labels:
+    if any(source.reviews for source in sources):
+        return _by_majority(*from_reviews(sources), [])
     sheets = [s for s in sources if s.path.suffix.lower() in ANALYSIS.table_suffixes]
     images = [source for source in sources if source not in sheets]
     if where == "spreadsheet" and not sheets:
@@ -108,7 +110,7 @@ def _by_majority(
     is_decided = ~np.isnan(truth).all(1) if is_multi else truth.sum(1) == 1
     if undecided := int((~is_decided).sum()):
         notes.append(f"{undecided} cells have no label that most experts gave, and were left out.")
-    kept: Array = is_decided & (is_multi or truth[:, common].any(1))
+    kept = np.asarray(is_decided & (is_multi or truth[:, common].any(1)))
     return Labels(
         [spot for spot, keep in zip(spots, kept, strict=True) if keep],
         [name for name in classes if name not in rare],

@@ -9,7 +9,7 @@ import numpy as np
 
 from tracker.errors import InputError
 from tracker.types import Array
-from workers.analysis import Figure, Findings, Input, Progress, nth, within
+from workers.analysis import AGAINST_CURRENT, Figure, Findings, Input, Progress, nth, within
 from workers.morphology import ANALYSIS, evaluation
 from workers.morphology.examples import cut_out
 from workers.morphology.labels import Labels, read_labels
@@ -26,7 +26,7 @@ from workers.vision.classifier_training import (
 from workers.vision.cross_validation import HeldOut, held_out, split
 from workers.vision.manifest import Manifest
 from workers.vision.model_files import Model
-from workers.vision.pretrained import start_for
+from workers.vision.pretrained import start_for, start_from
 
 _MOST_CONFIGURATIONS, _ENOUGH_TO_SCORE = 48, 400
 
@@ -106,12 +106,18 @@ def learn(
     for index, each in enumerate(tried):
         step = nth(scoring, index, len(tried))
         if not index or replace(tried[index - 1], recipe=each.recipe) != each:
-            course = course_for(each, each.about(labels, parameters), examples[each.framing], step)
+            course = course_for(each, labels, parameters, examples[each.framing], step)
         results[each.name] = held_out(course, each.recipe, folds, parameters.seed, step)
     if current:
         results["current model"] = _unchanged(current, labels, examples["current"], folds)
     findings = evaluation.report(labels, results, folder)
-    findings.models += [current] if current else []
+    if current:
+        both = (
+            findings.details["Scores"].iloc[[-1, 0], :7].rename(columns={"Configuration": "Model"})
+        )
+        both["Model"] = [f"current: {parameters.model}", "new"]
+        findings.details = {AGAINST_CURRENT: both} | findings.details
+        findings.models.append(current)
     if keep:
         [each], everything = tried, np.arange(len(labels.spots))
         last = within(progress, 1 - 0.95 / (len(folds) + 1), 1)
@@ -124,9 +130,19 @@ def learn(
 
 
 def course_for(
-    configuration: Configuration, about: Manifest, examples: Examples, progress: Progress
+    chosen: Configuration,
+    labels: Labels,
+    parameters: MorphologyTraining,
+    examples: Examples,
+    progress: Progress,
 ) -> Course:
-    return Course(about, start_for(configuration.backbone), examples, within(progress, 0, 0))
+    is_own = chosen.backbone == "model"
+    start = start_from(_model_path(parameters)) if is_own else start_for(chosen.backbone)
+    return Course(chosen.about(labels, parameters), start, examples, within(progress, 0, 0))
+
+
+def _model_path(parameters: MorphologyTraining) -> Path:
+    return parameters.own_model or model_files.shipped(parameters.model)
 
 
 def _folds(labels: Labels, parameters: MorphologyTraining, keep: bool) -> list[Array]:
@@ -134,6 +150,11 @@ def _folds(labels: Labels, parameters: MorphologyTraining, keep: bool) -> list[A
     folds = [np.flatnonzero([spot.split == "test" for spot in labels.spots])]
     if not len(folds[0]):
         folds = split(labels.truth, labels.groups, parameters.folds, parameters.seed)
+    if "model" in parameters.backbones:  # it must not be tested on what it has learned from
+        seen = set(model_files.load(_model_path(parameters), "morphology").manifest.trained_on)
+        is_new = np.array([spot.source.sha256 not in seen for spot in labels.spots])
+        if not (folds := [fold[is_new[fold]] for fold in folds if is_new[fold].any()]):
+            raise InputError("The model has learned from all these photographs. Label some others.")
     if keep:
         folds = folds[: 1 + int(np.searchsorted(np.cumsum([*map(len, folds)]), _ENOUGH_TO_SCORE))]
     for fold in folds:
@@ -149,8 +170,7 @@ def _folds(labels: Labels, parameters: MorphologyTraining, keep: bool) -> list[A
 
 def _comparable(labels: Labels, parameters: MorphologyTraining, tested: Array) -> Model | None:
     """The model to compare with, if it knows these classes and has not seen these cells."""
-    path = parameters.own_model or model_files.shipped(parameters.model)
-    model = model_files.load(path, "morphology")
+    model = model_files.load(_model_path(parameters), "morphology")
     known, seen = model.manifest, set(model.manifest.trained_on)
     suits = set(labels.classes) <= set(known.classes) and known.multi_label == labels.multi_label
     if not suits or parameters.species not in (known.species or [parameters.species]):
@@ -178,7 +198,9 @@ def finished(model: Model, labels: Labels, result: HeldOut, cells: str) -> Model
     update = {
         "temperature": result.temperature(),
         "normal_calls": evaluation.normal_calls(labels, result),
-        "trained_on": sorted({spot.source.sha256 for spot in labels.spots}),
+        "trained_on": sorted(
+            {*model.manifest.trained_on, *(spot.source.sha256 for spot in labels.spots)}
+        ),
         "scores": {"held-out cells": scores},
         "tested_on": f"Trained the same way without them, it called {scores['accuracy']:.1%} "
         f"{unit} {len(result.truth)} {cells} as their labellers did.",

@@ -1,43 +1,78 @@
 """Classified cells, drawn on the photograph."""
 
 from collections.abc import Mapping
+from math import isnan
 from typing import Any
 
 import numpy as np
 
 from workers.analysis import Input, Tables
 from workers.formats.images import read_image
-from workers.formats.overlays import GREEN, ORANGE, PURPLE, SKY, WHITE, YELLOW, Backdrop, Mark
+from workers.formats.overlays import BLUE, ORANGE, PURPLE, SKY, WHITE, YELLOW, Backdrop, Mark
+from workers.formats.tables import as_rows
 from workers.morphology.shapes_as_text import read_path
 
 CAPTION = "Heads are outlined and tails traced. Cells that overlap or are cut are set aside."
-_COLOURS = {"normal": SKY, "tapered": YELLOW, "pyriform": PURPLE, "non-sperm": GREEN}
-_BLANK = {"excluded": "", "length_um": 0, "defects": "", "outline": "", "tail_path": ""}
+_COLOURS = {
+    "normal": SKY,
+    "tapered": YELLOW,
+    "pyriform": PURPLE,
+    "non-sperm": BLUE,
+    "set aside": WHITE,
+}
+_MEASURES = {
+    "length_um": "{:.1f} µm long",
+    "width_um": "{:.1f} µm wide",
+    "ellipticity": "ratio {:.2f}",
+    "acrosome_percent": "acrosome {:.0f}%",
+    "tail_um": "tail {:.0f} µm",
+}
 
 
 def backdrop(source: Input) -> Backdrop:
     return Backdrop(read_image(source.path))
 
 
+def colour_of(label: str) -> str:
+    return _COLOURS.get(label, ORANGE)
+
+
 def marks(tables: Tables) -> list[Mark]:
-    return [_mark(row) for row in tables["cells"].fillna(_BLANK).to_dict("records")]
+    return [_mark(row) for row in as_rows(tables["cells"])]
+
+
+def describe(row: Mapping[Any, Any]) -> str:
+    if excluded := _text(row, "excluded"):
+        return f"Set aside: {excluded}."
+    text = f"{row['label'].capitalize()}, "
+    text += "as reviewed." if row.get("reviewed") else f"confidence {row['confidence']:.2f}."
+    measured = [form.format(row[key]) for key, form in _MEASURES.items() if not isnan(row[key])]
+    text += f" {', '.join(measured).capitalize()}." if measured else ""
+    return text + (f" Defects: {row['defects']}." if _text(row, "defects") else "")
+
+
+def crop_query(row: Mapping[Any, Any], explained: bool) -> str:
+    """The square that the model saw or, for a cell that it did not see, a usual one."""
+    if explained and _text(row, "explanation"):
+        x, y, angle, side, heat = row["explanation"].split()
+        return f"x={x}&y={y}&angle={angle}&side={side}&heat={heat}"
+    side = 3.5 * row["length_px"]
+    return f"x={row['x']}&y={row['y']}&angle={row['angle']:.0f}&side={side:.0f}"
+
+
+def _text(row: Mapping[Any, Any], column: str) -> str:
+    return row[column] if isinstance(row[column], str) else ""
 
 
 def _mark(row: Mapping[Any, Any]) -> Mark:
-    if row["excluded"]:
-        label, colour, text = "set aside", WHITE, f"Set aside: {row['excluded']}"
-    else:
-        label, colour = row["label"], _COLOURS.get(row["label"], ORANGE)
-        text = f"{label.capitalize()}, confidence {row['confidence']:.2f}"
-    if row["length_um"]:
-        text += f", {row['length_um']:.1f} by {row['width_um']:.1f} µm"
-    if row["defects"]:
-        text += f". Measured: {row['defects']}"
-    if not row["outline"]:
-        return Mark(label, colour, row["x"], row["y"], row["length_px"] * 0.75, text)
+    label = _text(row, "label") or "set aside"
+    outline, tail = (read_path(_text(row, column)) for column in ("outline", "tail_path"))
     # One line: round the head from its neck, and on down the tail.
-    outline, tail = read_path(row["outline"]), read_path(row["tail_path"])
     if len(tail):
         outline = np.roll(outline, -np.hypot(*(outline - tail[0]).T).argmin(), axis=0)
-    path = np.vstack([outline, outline[:1], tail[: 0 if label == "non-sperm" else None]])
-    return Mark(label, colour, row["x"], row["y"], 0, text, path.tolist())
+    path = np.vstack([outline, outline[:1], tail[: 0 if label == "non-sperm" else None]]).tolist()
+    radius = 0 if path else row["length_px"] * 0.75
+    about = {"size": row["length_px"], "crop": crop_query(row, True)}
+    return Mark(
+        label, colour_of(label), row["x"], row["y"], radius, describe(row), path, about=about
+    )

@@ -1,6 +1,7 @@
 """Rebuild the shipped models for smears."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -43,10 +44,9 @@ def _classifier(
     )
     [chosen] = configurations(parameters)
     examples = cut_out(labels, [chosen.about(labels, parameters)], progress=lambda _: None)
-    about = chosen.about(labels, parameters).model_copy(
-        update={"name": name, "training_data": [collection.credit]}
-    )
-    course = course_for(chosen, about, examples[0], progress)
+    course = course_for(chosen, labels, parameters, examples[0], progress)
+    named = {"name": name, "training_data": [collection.credit]}
+    course = replace(course, about=course.about.model_copy(update=named))
     folds = split(labels.truth, labels.groups, parameters.folds, parameters.seed)
     result = held_out(course, chosen.recipe, folds, parameters.seed, nth(progress, 0, 2))
     model = course.train(chosen.recipe, np.arange(len(spots)), 0, nth(progress, 1, 2))

@@ -12,6 +12,7 @@ from workers.parameters import Effort, Number, Parameters, Scale
 
 SHIPPED_MODELS = ("normality", "head-shape")
 RECIPES = ("fine-tune", "frozen", "knn", "svm", "forest", "small-cnn")
+_OWN = ("shipped", "model")
 _HUB_NAME = re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}")
 
 
@@ -101,8 +102,9 @@ class MorphologyTraining(Parameters):
     backbone: str = Field(
         "shipped",
         title="Backbone",
-        description="shipped, or a Hugging Face model such as microsoft/resnet-50. On the command "
-        "line, also a model's folder or a file of AlexNet weights.",
+        description="shipped; model, for that of the model to compare with; or a Hugging Face "
+        "model such as microsoft/resnet-50. On the command line, also a model's folder or a file "
+        "of AlexNet weights.",
     )
     framing: Annotated[str, AfterValidator(partial(_among, ("aligned", "cropped", "raw")))] = Field(
         "aligned",
@@ -141,9 +143,9 @@ class MorphologyTraining(Parameters):
         """Only the command line may name a file."""
         self._backbones = []
         for name in listed(self.backbone) or ["shipped"]:
-            if name != "shipped" and (info.context or {}).get("local") and Path(name).exists():
+            if name not in _OWN and (info.context or {}).get("local") and Path(name).exists():
                 self._backbones.append(Path(name))
-            elif name == "shipped" or _HUB_NAME.fullmatch(name):
+            elif name in _OWN or _HUB_NAME.fullmatch(name):
                 self._backbones.append(name)
             else:
                 raise ValueError(

@@ -10,6 +10,7 @@ import pandas as pd
 
 from tracker.types import Array
 from workers.analysis import Figure, Records, Tables
+from workers.formats.summary import Summary
 from workers.morphology import david
 from workers.morphology.settings import MorphologyParameters
 from workers.statistics import corrected_share, share
@@ -164,3 +165,17 @@ def _on_the_limit(sperm: _Sperm, interval: tuple[float, float]) -> str:
         "below" if interval[1] < WHO_LIMIT else "above" if interval[0] >= WHO_LIMIT else "across"
     )
     return f"The cells classed normal were reviewed. The interval lies {place} {limit}."
+
+
+def rules(summary: Mapping[str, Any]) -> list[str]:
+    return [f"limits {limits}"] if (limits := summary["parameters"].get("limits")) else []
+
+
+def methods(summaries: Sequence[Summary]) -> str:
+    counts = [int((summary.total or {})["sperm"] or 0) for summary in summaries]
+    span = "–".join(map(str, sorted({min(counts), max(counts)})))
+    return (
+        "Sperm heads were found, outlined and aligned automatically, and classified by a neural "
+        f"network ({span} sperm for each sample). Debris, and cells that overlapped or were cut by "
+        "the edge, were not counted."
+    )

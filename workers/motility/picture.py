@@ -1,5 +1,8 @@
 """Heads and their paths, drawn on a video's first frame or, for imported tracks, on a blank."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -7,7 +10,8 @@ from tracker.exports import parse
 from tracker.video import open_video
 from workers.analysis import Input, Tables
 from workers.formats.overlays import (
-    GREEN,
+    BLUE,
+    GREY,
     ORANGE,
     PURPLE,
     SKY,
@@ -17,6 +21,7 @@ from workers.formats.overlays import (
     Mark,
     from_grey,
 )
+from workers.formats.tables import as_rows
 from workers.motility import ANALYSIS
 
 _TRAIL_S = 2
@@ -28,8 +33,13 @@ CAPTION = (
 _GRADES = {
     "a": ("a: rapid", YELLOW),
     "b": ("b: slow", ORANGE),
-    "c": ("c: moving in place", GREEN),
+    "c": ("c: moving in place", BLUE),
     "d": ("d: immotile", SKY),
+}
+_VERDICTS = {
+    True: ("hyperactivated", PURPLE),
+    False: ("not hyperactivated", SKY),
+    None: ("not assessed", WHITE),
 }
 
 
@@ -43,23 +53,42 @@ def backdrop(source: Input) -> Backdrop:
     return Backdrop(np.full((height, width, 3), 60, np.uint8), (left + 0.5, top + 0.5), step)
 
 
-def marks(tables: Tables) -> list[Mark]:
+def describer(tables: Tables) -> Callable[[str], dict[str, Any]]:
+    """Gives the fields of a track's mark, but for where it is."""
     video, points = tables["videos"].iloc[0], tables["points"]
-    scores = tables["tracks"].fillna({"hyperactivated": False}).set_index("track").to_dict("index")
-    if is_imported := pd.isna(video["head_px"]):
+    scores = {row["track"]: row for row in as_rows(tables["tracks"])}
+    excluded = set(points.loc[points["rejected"], "track"]) if "rejected" in points else set()
+    radius = 2 / video["um_per_px"] if pd.isna(video["head_px"]) else video["head_px"]
+
+    def describe(track: str) -> dict[str, Any]:
+        row, text = scores.get(track), f"Track {track}"
+        looks = dict.fromkeys(("grade", "hyperactivation"), ("not scored", WHITE))
+        if row:
+            text += f": VCL {row['vcl']:.0f}, VSL {row['vsl']:.0f}, VAP {row['vap']:.0f} µm/s"
+            verdict = None if pd.isna(row["hyperactivated"]) else row["hyperactivated"]
+            looks = {"grade": _GRADES[row["grade"]], "hyperactivation": _VERDICTS[verdict]}
+        looks["both"] = looks[
+            "hyperactivation" if row and row["hyperactivated"] is True else "grade"
+        ]
+        if track in excluded:
+            looks = dict.fromkeys(looks, ("excluded", GREY))
+        named = {key: {"label": label, "colour": colour} for key, (label, colour) in looks.items()}
+        about = {"track": track, "size": 2 * radius, "looks": named}
+        return named["both"] | {"radius": radius, "text": text, "about": about}
+
+    return describe
+
+
+def marks(tables: Tables) -> list[Mark]:
+    points, describe = tables["points"], describer(tables)
+    if pd.isna(tables["videos"]["head_px"].iloc[0]):
         points = points[points["track"].isin(points["track"].unique()[:_MOST_IMPORTED])]
     else:
         at_start = points["track"].isin(points.loc[points["frame"] == 0, "track"])
         points = points[at_start & (points["time_s"] <= _TRAIL_S)]
-    found, xy = [], points[["x", "y"]].to_numpy()
-    radius = 2 / video["um_per_px"] if is_imported else video["head_px"]
+    found, xy, frames = [], points[["x", "y"]].to_numpy(), points["frame"].tolist()
     for track, rows in points.groupby("track", sort=False).indices.items():
-        label, colour, text = "not scored", WHITE, f"Track {track!s}"
-        if row := scores.get(track):
-            label, colour = (
-                ("hyperactivated", PURPLE) if row["hyperactivated"] else _GRADES[row["grade"]]
-            )
-            text += f": VCL {row['vcl']:.0f}, VSL {row['vsl']:.0f}, VAP {row['vap']:.0f} µm/s"
-        path = xy[rows].tolist()
-        found.append(Mark(label, colour, path[0][0], path[0][1], radius, text, path))
+        path, fields = xy[rows].tolist(), describe(str(track))
+        fields["about"]["at"] = [*path[0], frames[rows[0]]]
+        found.append(Mark(x=path[0][0], y=path[0][1], path=path, **fields))
     return found

@@ -5,11 +5,16 @@ many times. Each track is weighted by the share of its video that it lasts, whic
 person would count in a typical frame.
 """
 
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import gammaincinv
 
 from workers.analysis import Figure, Records, Tables
+from workers.formats.summary import Summary
 from workers.motility import MotilityParameters
 from workers.statistics import share
 
@@ -121,3 +126,31 @@ def notes(tables: Tables, parameters: MotilityParameters) -> list[str]:
     if branches := videos["branch_points"].sum():
         found.append(f"Some tracks split. {branches} points on their side branches were left out.")
     return found
+
+
+def rules(summary: Mapping[str, Any]) -> list[str]:
+    """Kinematics depend on the frame rate, and hyperactivation on what it was judged against."""
+    settings = summary["parameters"]
+    rates = sorted({f"{fps:.2g}" for fps in map(float, _rates(summary["notes"]))})
+    reference = settings["model"] or ("own control" if settings["control"] else "published gate")
+    return [
+        f"{' and '.join(f'{float(rate):g}' for rate in rates)} frames a second",
+        f"smoothing {settings['smoothing']:g} s",
+        f"hyperactivation by {reference}",
+    ]
+
+
+def methods(summaries: Sequence[Summary]) -> str:
+    return (
+        "Sperm were tracked, or their tracks imported, and scored for VCL, VSL, VAP, LIN, STR, "
+        "WOB, "
+        f"ALH, BCF, MAD and SDofDV ({', '.join(rules(summaries[0].model_dump()))}). Speeds and "
+        "ratios are medians over motile cells, each weighted by its time in view. Grades follow "
+        "the WHO manual's 6th edition."
+    )
+
+
+def _rates(written: Sequence[str]) -> list[str]:
+    """A summary states its frame rates only in its first note."""
+    stated = re.search(r"here (.+) frames a second", " ".join(written[:1]))
+    return stated[1].split(", ") if stated else []

@@ -253,6 +253,8 @@ class Job(Base):
     error: Mapped[str | None]
     version: Mapped[str]
     model_sha256: Mapped[str | None]
+    from_reviews: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """Whether its labels are the reviews of its inputs."""
     made_model: Mapped[bool] = mapped_column(default=False)
     """Whether its results hold a model, which other jobs name as `job-ID`."""
     summary: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
@@ -303,6 +305,73 @@ class Part(Base):
     renewed_at: Mapped[float | None]
     lease_until: Mapped[float | None]
     """Both in seconds since 1970, by the database's clock."""
+
+
+class StoredReview(Base):
+    """A `workers.reviews.Review` of the file with this checksum. Undoing one only stamps it."""
+
+    __tablename__ = "reviews"
+    __table_args__ = (Index(None, "sample_id", "kind"), Index(None, "key"), _NEW_IDS)
+    id: Mapped[Id]
+    sample_id: Mapped[int] = mapped_column(ForeignKey("samples.id", ondelete="CASCADE"))
+    file_id: Mapped[int | None] = mapped_column(
+        ForeignKey("files.id", ondelete="SET NULL"), index=True
+    )
+    sha256: Mapped[str]
+    kind: Mapped[str]
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    key: Mapped[str]
+    """Shared by the rows of one decision, which are undone together."""
+    what: Mapped[str]
+    value: Mapped[str]
+    x: Mapped[float]
+    y: Mapped[float]
+    size: Mapped[float]
+    frame: Mapped[int | None]
+    path: Mapped[list[list[float]]] = mapped_column(JSON)
+    created_at: Mapped[Created]
+    undone_at: Mapped[datetime | None]
+
+
+class GroupCheck(Base):
+    """What a guided check drew. Its answers are reviews."""
+
+    __tablename__ = "checks"
+    __table_args__ = _NEW_IDS
+    id: Mapped[Id]
+    study_id: Mapped[int] = _owner("studies")
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    treatment_group: Mapped[str]
+    covers: Mapped[dict[str, str]] = mapped_column(JSON)
+    """For each sample's id, a digest of the model and slides that it was drawn from."""
+    drawn: Mapped[dict[str, Any]] = mapped_column(JSON)
+    created_at: Mapped[Created]
+    study: Mapped[Study] = relationship()
+
+
+class Promotion(Base):
+    """A study's latest, for a kind and species, is the model that its new analyses use."""
+
+    __tablename__ = "promotions"
+    __table_args__ = _NEW_IDS
+    id: Mapped[Id]
+    study_id: Mapped[int] = _owner("studies")
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    kind: Mapped[str]
+    species: Mapped[str]
+    model: Mapped[str]
+    created_at: Mapped[Created]
+
+
+class Microscope(Base):
+    __tablename__ = "microscopes"
+    __table_args__ = _NEW_IDS
+    id: Mapped[Id]
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    name: Mapped[str] = mapped_column(unique=True)
+    mpp: Mapped[float]
+    fps: Mapped[float | None]
+    depth: Mapped[float | None]
 
 
 _SQL_TYPES = {int: Integer, float: Double, str: Text, bool: Boolean}

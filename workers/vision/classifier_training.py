@@ -66,7 +66,11 @@ class Course:
             "decider": _DECIDERS.get(recipe.method, recipe.method),
         }
         credits = self.about.training_data + ([] if is_small else self.start.credits)
-        update = {"architecture": architecture, "training_data": credits}
+        update = {
+            "architecture": architecture,
+            "training_data": credits,
+            "trained_on": [*self.start.trained_on],
+        }
         model = untrained(self.about.model_copy(update=update), seed)
         network, rng = cast(CellNet, model.network), np.random.default_rng(seed)
         if not is_small:

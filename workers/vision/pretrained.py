@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -33,15 +34,14 @@ class Start:
     """What a manifest says of it."""
     weights: dict[str, Tensor]
     credits: list[str]
+    trained_on: Sequence[str] = ()
 
 
 @lru_cache(maxsize=1)
 def start_for(backbone: str | Path) -> Start:
     """`shipped`, a hub model's name, a folder that holds such a model, or AlexNet's weights."""
     if backbone == "shipped":
-        model = model_files.load_to_train(model_files.shipped("cell-backbone"), "morphology")
-        weights = cast(CellNet, model.network).backbone.state_dict()
-        return Start({"kind": "crop"}, weights, model.manifest.training_data)
+        return start_from(model_files.shipped("cell-backbone"))
     if isinstance(backbone, Path) and backbone.is_file():
         return _alexnet(backbone)
     try:
@@ -51,6 +51,13 @@ def start_for(backbone: str | Path) -> Start:
             f"The backbone {backbone} could not be fetched, or has no safetensors weights. "
             "Check its name, or name a folder that holds it."
         ) from error
+
+
+def start_from(path: Path) -> Start:
+    """The backbone of a Gametrics classifier."""
+    model = model_files.load_to_train(path, "morphology")
+    weights, about = cast(CellNet, model.network).backbone.state_dict(), model.manifest
+    return Start(about.architecture["backbone"], weights, about.training_data, about.trained_on)
 
 
 def imagenet_resnet() -> Start:
@@ -66,6 +73,7 @@ def imagenet_resnet() -> Start:
 
 def _fetch(name: str) -> Path:
     patterns = ["config.json", "preprocessor_config.json", "model*.safetensors*"]
+    optional("huggingface_hub.utils").disable_progress_bars()
     return Path(optional("huggingface_hub").snapshot_download(name, allow_patterns=patterns))
 
 

@@ -1,0 +1,164 @@
+"""Guided checks of follicle counts, one for each treatment group."""
+
+from typing import Any
+
+from flask import abort
+from pydantic import BaseModel, Field
+from sqlalchemy import delete, select
+
+from server import access, audit
+from server.api import schemas
+from server.api.schemas import ById, Reply, reply
+from server.context import lab, reader, user
+from server.series import chosen, series_of
+from workers.store.tables import GroupCheck, Job, JobInput, Study
+
+api = schemas.blueprint("checks")
+
+
+class NewCheck(schemas.Request):
+    group: schemas.Text = Field("", description="The treatment group.")
+    series: schemas.Text = ""
+    detections: int = Field(100, ge=20, le=2000)
+    fields: int = Field(40, ge=10, le=2000)
+
+
+class Estimated(BaseModel):
+    label: str
+    found: int | None = Field(description="The model's own count.")
+    value: float
+    interval: tuple[float, float]
+
+
+class CheckRecord(schemas.Record):
+    study_id: int
+    treatment_group: str
+    detections: int
+    detections_left: int
+    fields: int
+    fields_left: int
+    estimates: dict[str, Estimated] = Field(description="For the whole group, once none is left.")
+
+
+def described(stored: GroupCheck) -> CheckRecord:
+    from server.checks import answered
+    from workers.follicles import STAGES
+    from workers.follicles.checking import ANY
+
+    check, _ = answered(stored)
+    counts, estimates = check.drawn.counts | {ANY: sum(check.drawn.counts.values())}, {}
+    if check.answers.is_complete:
+        found = {"precision": check.precision(), "recall": check.recall()}
+        for key, own in (found | {name: check.corrected(name) for name in (ANY, *STAGES)}).items():
+            value, low, high = (
+                round(n, 2 if key in found else 0) for n in (own.value, *own.interval)
+            )
+            count = None if key in found else counts.get(key, 0)
+            estimates[key] = Estimated(
+                label=key.capitalize(), found=count, value=value, interval=(low, high)
+            )
+    return CheckRecord(
+        id=stored.id,
+        study_id=stored.study_id,
+        treatment_group=stored.treatment_group,
+        detections=len(check.drawn.detections),
+        detections_left=check.answers.stages.count(None),
+        fields=len(check.drawn.fields),
+        fields_left=check.answers.missed.count(None),
+        estimates=estimates,
+    )
+
+
+def slides_of(stored: GroupCheck) -> dict[str, tuple[Job, JobInput]]:
+    from server.checks import fingerprint, is_valid, slide_key
+
+    own = (
+        select(Job)
+        .filter_by(kind="follicles", state="done")
+        .where(Job.sample_id.in_(map(int, stored.covers)))
+    )
+    jobs = [
+        job
+        for job in reader().scalars(own)
+        if stored.covers[str(job.sample_id)] == fingerprint(job)
+    ]
+    if not is_valid(stored) or len({job.sample_id for job in jobs}) < len(stored.covers):
+        abort(
+            409, "A result that this check drew from is gone, or in another group. Start a new one."
+        )
+    return {slide_key(job, used): (job, used) for job in jobs for used in job.inputs}
+
+
+@api.post("/studies/<int:id>/checks", responses={201: CheckRecord})
+def start_check(path: ById, body: NewCheck) -> Reply:
+    """Draw random detections and fields from the latest counts of a group's samples."""
+    from server.checks import draw, fingerprint
+
+    study = access.get(Study, path.id)
+    series = chosen(series_of(study, "follicles"), body.series)
+    jobs = [
+        job
+        for job in (series.jobs if series else [])
+        if job.sample and job.sample.treatment_group == body.group
+    ]
+    if not jobs:
+        abort(422, "The group has no finished follicle count. Analyse its slides first.")
+    stored = GroupCheck(
+        study_id=study.id,
+        user_id=user().id,
+        treatment_group=body.group,
+        covers={str(job.sample_id): fingerprint(job) for job in jobs},
+        drawn=draw(jobs, body.detections, body.fields).model_dump(),
+    )
+    with lab().database.write() as session:
+        session.add(stored)
+        audit.record(session, f"began a check of the group {body.group!r} in", study)
+    return reply(described(stored), 201)
+
+
+@api.get("/checks/<int:id>", responses={200: CheckRecord})
+def get_check(path: ById) -> Reply:
+    """Get how much of a check is left, and then its estimates."""
+    return reply(described(access.get(GroupCheck, path.id)))
+
+
+@api.get("/checks/<int:id>/cards", responses={200: None})
+def check_cards(path: ById) -> Reply:
+    """List what is left to answer, with no name or group. The answers are reviews."""
+    return left_of(access.get(GroupCheck, path.id))
+
+
+def left_of(stored: GroupCheck) -> dict[str, Any]:
+    from server.checks import answered
+    from workers.follicles.picture import crop_query
+
+    (check, _), slides = answered(stored), slides_of(stored)
+
+    def on(slide: str) -> dict[str, Any]:
+        return {"job": slides[slide][0].id, "input_id": slides[slide][1].id}
+
+    cards = [
+        on(own.slide)
+        | own.model_dump(include={"x", "y", "size"})
+        | {"crop": crop_query(own.model_dump(), False)}
+        for own, stage in zip(check.drawn.detections, check.answers.stages, strict=True)
+        if stage is None
+    ]
+    fields = [
+        on(own.slide) | {"path": own.corners}
+        for own, missed in zip(check.drawn.fields, check.answers.missed, strict=True)
+        if missed is None
+    ]
+    return {"cards": cards, "count": len(cards), "fields": fields}
+
+
+@api.delete("/checks/<int:id>", responses={204: None})
+def remove_check(path: ById) -> Reply:
+    """Delete a check. Its answers stay, as reviews."""
+    stored = access.get(GroupCheck, path.id)
+    with lab().database.write() as session:
+        session.execute(delete(GroupCheck).where(GroupCheck.id == stored.id))
+        audit.record(
+            session, f"deleted the check of the group {stored.treatment_group!r} in", stored.study
+        )
+    return "", 204

@@ -1,0 +1,79 @@
+"""A study's models: train one on its reviews, fit one to its groups, promote one, roll back."""
+
+from flask import abort
+from pydantic import BaseModel, Field
+from sqlalchemy import select
+
+from server import access, audit, launch, lessons
+from server.api import schemas
+from server.api.jobs import described
+from server.api.schemas import ById, Reply, reply
+from server.context import lab, reader, user
+from workers.catalogue import ANALYSES
+from workers.parameters import Effort, SpeciesName
+from workers.store.tables import Promotion, Study
+
+api = schemas.blueprint("models")
+
+
+class ForSpecies(schemas.Request):
+    kind: schemas.Kind
+    species: SpeciesName
+
+
+class Lesson(ForSpecies):
+    effort: Effort = 1
+
+
+class Groups(schemas.Request):
+    species: SpeciesName
+    control: schemas.Text
+    treated: schemas.Text
+
+
+class Promoted(ForSpecies):
+    model: schemas.Name = Field(description="job-ID, or a shipped model.")
+
+
+class InUse(BaseModel):
+    model: str | None = Field(description="Null for the shipped default.")
+
+
+@api.post("/studies/<int:id>/training", responses={201: schemas.JobResult})
+def train_on_reviews(path: ById, body: Lesson) -> Reply:
+    """Train the study's current model further on its reviews. What nobody reviewed is ignored."""
+    study = access.get(Study, path.id)
+    return reply(
+        described(lessons.from_reviews(study, ANALYSES[body.kind], body.species, body.effort)), 201
+    )
+
+
+@api.post("/studies/<int:id>/hyperactivation", responses={201: schemas.JobResult})
+def fit_hyperactivation(path: ById, body: Groups) -> Reply:
+    """Fit a hyperactivation model to the tracks of two treatment groups."""
+    return reply(
+        described(lessons.from_groups(access.get(Study, path.id), body.species, body.control, body.treated)), 201
+    )
+
+
+@api.post("/studies/<int:id>/promote", responses={200: InUse})
+def promote(path: ById, body: Promoted) -> Reply:
+    """Make a model the default of the study's new analyses. Old results keep theirs."""
+    study = access.get(Study, path.id)
+    launch.checked(ANALYSES[body.kind], "analyse", {"species": body.species, "model": body.model})
+    with lab().database.write() as session:
+        session.add(Promotion(study_id=study.id, user_id=user().id, **body.model_dump()))
+        audit.record(session, f"promoted the {body.kind} model {body.model} in", study)
+    return reply(InUse(model=body.model))
+
+
+@api.post("/studies/<int:id>/roll-back", responses={200: InUse})
+def roll_back(path: ById, body: ForSpecies) -> Reply:
+    """Go back to the model that was in use before the last promotion."""
+    study = access.get(Study, path.id)
+    own = select(Promotion).filter_by(study_id=study.id, **body.model_dump())
+    with lab().database.write() as session:
+        last = session.scalar(own.order_by(Promotion.id.desc()).limit(1))
+        session.delete(last or abort(409, "No model has been promoted, so there is none to undo."))
+        audit.record(session, f"rolled back the {body.kind} model in", study)
+    return reply(InUse(model=launch.promoted(reader(), study.id).get((body.kind, body.species))))

@@ -1,0 +1,29 @@
+// The second half of a guided check: one field after another, each to be searched completely.
+
+import { attempt } from "./api.js";
+import { allSaved, save } from "./saver.js";
+import { figure, look, part, redraw, show, shown } from "./viewer.js";
+import "./editor.js";
+
+const fields = JSON.parse(figure.dataset.fields);
+let at = 0;
+
+async function go(index) {
+  const field = fields[(at = index)];
+  part(".count").textContent = `${fields.length - at} left`;
+  if (!field) return allSaved().then(() => location.reload());
+  if (shown.input !== field.input_id) await allSaved().then(() => show(field.job, field.input_id));
+  const [[left, top], , [right, bottom]] = field.path;
+  shown.lines = [{ path: [...field.path, field.path[0]], colour: "#fff", dashes: [8, 5] }];
+  look((left + right) / 2, (top + bottom) / 2, (right - left) * 1.12);
+  redraw();
+  figure.dataset.field = at;
+}
+
+part("[name=done]").addEventListener("click", () => {
+  const [index, field] = [at, fields[at]];
+  if (!field || figure.dataset.field !== String(at)) return; // it has not been shown yet
+  save(field.job, { input_id: field.input_id, what: "region", path: field.path }, () => attempt(figure, () => go(index)));
+  attempt(figure, () => go(index + 1));
+});
+attempt(figure, () => go(0));

@@ -1,0 +1,96 @@
+// Plays a video under its tracks, and shows one track's paths and scores.
+
+import { API, attempt, call, make } from "./api.js";
+import { address, changed, figure, part, redraw, shown, viewer } from "./viewer.js";
+
+const [PLAY_FPS, CHUNK, TRAIL_S] = [30, 300, 1];
+const [slider, button, speed, colours] = [".frame", ".play", ".speed", ".colours"].map(part);
+let [video, chunks, frame, listed] = [null, new Map(), 0, ""];
+
+function chunk(number) {
+  if (!chunks.has(number)) {
+    const first = Math.max(number * CHUNK - Math.ceil(TRAIL_S * shown.view.fps), 0);
+    const own = chunks;
+    own.set(number, call("GET", `${address()}/tracks?first=${first}&last=${(number + 1) * CHUNK}`));
+    own.get(number).catch(() => own.delete(number));
+    for (const old of own.keys()) if (Math.abs(old - number) > 3) own.delete(old);
+  }
+  return chunks.get(number);
+}
+
+async function showFrame(index) {
+  frame = index = Math.min(index, shown.view.frames - 1);
+  const [number, own] = [Math.floor(index / CHUNK), chunks];
+  const { tracks } = await chunk(number);
+  if (index !== frame || own !== chunks) return;
+  if (!video.paused && (number + 1) * CHUNK < shown.view.frames) chunk(number + 1);
+  const oldest = index - TRAIL_S * shown.view.fps;
+  shown.marks = tracks.flatMap((track) => {
+    const end = track.frames.findLastIndex((each) => each <= index);
+    if (end < 0 || track.frames[end] < index - 3) return [];
+    const [[x, y], start] = [track.path[end], track.frames.findIndex((each) => each >= oldest)];
+    const about = { ...track.about, at: [x, y, track.frames[end]] };
+    return { ...track, ...track.about.looks[colours.value], x, y, about, path: track.path.slice(start, end + 1) };
+  });
+  const wanted = shown.selected?.about.track;
+  if (wanted) shown.selected = shown.marks.find((mark) => mark.about.track === wanted) ?? shown.selected;
+  slider.value = figure.dataset.frame = index;
+  part(".time").textContent = `${(index / shown.view.fps).toFixed(2)} s`;
+  const labels = [...new Set(shown.marks.map((mark) => mark.label))].sort().join();
+  (video.paused || labels !== listed ? changed : redraw)();
+  listed = labels;
+}
+
+const setSpeed = () => (video.playbackRate = Math.min(Math.max((speed.value * shown.view.fps) / PLAY_FPS, 0.0625), 16));
+
+figure.addEventListener("shown", () => {
+  video?.pause();
+  viewer.clearOverlays();
+  [video, chunks] = [null, new Map()];
+  part(".player").hidden = !shown.view.frames;
+  if (!shown.view.frames) return;
+  const own = (video = make("video", { src: `${API}/${address()}/video`, muted: true, loop: true, playsInline: true }));
+  const follow = (_, { mediaTime }) => {
+    if (own === video) attempt(figure, () => showFrame(Math.round(mediaTime * PLAY_FPS)));
+    own.requestVideoFrameCallback(follow);
+  };
+  own.requestVideoFrameCallback(follow);
+  own.onplay = own.onpause = () => (button.firstChild.textContent = own.paused ? "Play " : "Pause ");
+  own.onloadedmetadata = setSpeed;
+  own.onerror = () => attempt(figure, () => Promise.reject(new Error("The video could not be played. Reload the page.")));
+  slider.max = shown.view.frames - 1;
+  viewer.addOverlay(own, viewer.world.getItemAt(0).getBounds());
+  attempt(figure, () => showFrame(0));
+});
+button.addEventListener("click", () => (video.paused ? video.play().catch(() => {}) : video.pause()));
+slider.addEventListener("input", () => (video.currentTime = (slider.valueAsNumber + 0.5) / PLAY_FPS));
+speed.addEventListener("change", setSpeed);
+
+function recolour() {
+  if (video) return attempt(figure, () => showFrame(frame));
+  for (const mark of shown.marks) Object.assign(mark, mark.about.looks[colours.value]);
+  changed();
+}
+colours.addEventListener("change", recolour);
+document.addEventListener("saved", () => {
+  chunks = new Map();
+  if (video) recolour();
+});
+
+figure.addEventListener("selected", async () => {
+  const { selected } = shown;
+  shown.lines = [];
+  if (!selected) return;
+  video?.pause();
+  await attempt(figure, async () => {
+    const { track } = selected.about;
+    const { path, smoothed, scores } = await call("GET", `${address()}/track?${new URLSearchParams({ track })}`);
+    if (shown.selected?.about.track !== track) return;
+    shown.lines = [{ path, colour: "#fff" }, { path: smoothed, colour: "#f0e442", dashes: [7, 4] }];
+    const list = make("dl", { className: "facts" });
+    list.append(...scores.flatMap(([name, value]) => [make("dt", { textContent: name }), make("dd", { textContent: value })]));
+    const about = `Track ${track}, ${shown.selected.label}. White is its path, and dashed its smoothed path.`;
+    part(".inspector").replaceChildren(make("p", { textContent: about }), list);
+    redraw();
+  });
+});

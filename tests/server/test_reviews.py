@@ -1,0 +1,205 @@
+import av
+import numpy as np
+import pytest
+
+from workers.motility.simulator import swimming_paths
+
+
+def on(mark, value, **more):
+    return {"x": mark["x"], "y": mark["y"], "size": mark["about"]["size"], "value": value, **more}
+
+
+@pytest.fixture
+def slide(portal, examples):
+    paths, settings = examples["follicles"]
+    job = portal.analysed("follicles", paths, settings | {"interval": 5, "thickness": 4})
+    marks = portal.marks(job)
+    return job, [m for m in marks if m["tag"]], [m for m in marks if m["label"] == "primordial"]
+
+
+def middle(section):
+    return np.mean(section["path"], 0).tolist()
+
+
+def test_corrections_update_the_figures_and_leave_the_predictions(portal, slide):
+    job, sections, primordial = slide
+    before, (x, y) = job["summary"]["total"], middle(sections[1])
+    added = {"x": x, "y": y, "size": 3, "value": "antral", "key": "undo-this"}
+    after = portal.review(
+        job, on(primordial[0], "none"), on(primordial[1], "primary"), added, added
+    )["total"]
+    changes = {
+        key: after[key] - before[key] for key in ("follicles", "primordial", "primary", "antral")
+    }
+    assert changes == {"follicles": 0, "primordial": -2, "primary": 1, "antral": 1}
+    assert after["ovary_primordial_fractionator"] == before["ovary_primordial_fractionator"] - 10
+    rows = portal.table(job, "follicles.csv")
+    assert (len(rows), rows["reviewed"].sum()) == (after["follicles"], 2)
+    assert rows.loc[rows["predicted"].isna(), "section"].tolist() == [2]
+    assert portal.table(job, "ovary.csv")["antral"].sum() == after["antral"]
+    assert "NaN" not in portal.get(f"jobs/{job['id']}/results/follicles.geojson").text
+    assert (
+        portal.table(job, "follicles.csv?predicted=true")["stage"] == "primordial"
+    ).sum() == before["primordial"]
+    assert portal.sql("SELECT count(*) FROM follicles WHERE stage = 'primordial'") == [
+        (before["primordial"],)
+    ]
+
+    assert portal.api.delete(f"/api/v1/jobs/{job['id']}/reviews/undo-this").status_code == 204
+    assert (
+        len(portal.table(job, "follicles.csv"))
+        == portal.job(job["id"])["summary"]["total"]["follicles"]
+        == before["follicles"] - 1
+    )
+    listed = portal.get(f"jobs/{job['id']}/reviews").json["reviews"]
+    assert [(each["author"], bool(each["undone_at"])) for each in listed] == [
+        ("ada", True),
+        *[("ada", False)] * 2,
+    ]
+    assert portal.sql("SELECT count(*) FROM events WHERE action = 'reviewed'") == [(1,)]
+
+
+def test_reviews_survive_a_run_that_finds_slightly_other_places(portal, slide):
+    job, _, primordial = slide
+    portal.review(job, *(on(mark, "secondary") for mark in primordial[:3]))
+    settings = {"mpp": 1.03 * portal.get(f"jobs/{job['id']}/inputs/1/marks").json["view"]["mpp"]}
+    again = portal.post("jobs", sample_id=1, kind="follicles", parameters=settings)
+    portal.worker.drain()
+    rows = portal.table(again, "follicles.csv").query("reviewed")
+    assert rows[["stage", "predicted"]].to_numpy().tolist() == [["secondary", "primordial"]] * 3
+
+
+def test_sections_are_merged_split_and_excluded(portal, slide):
+    job, sections, _ = slide
+    before, (x, y) = job["summary"]["total"], middle(sections[2])
+    merge = {
+        "what": "section",
+        "value": "merge",
+        "path": [middle(sections[1]), middle(sections[0])],
+    }
+    split = {"what": "section", "value": "split", "path": [[x, y - 50], [x, y + 50]]}
+    assert portal.review(job, merge)["total"]["sections"] == 2
+    after = portal.review(job, split)["total"]
+    assert (after["sections"], after["follicles"], after["area_mm2"]) == (
+        3,
+        before["follicles"],
+        before["area_mm2"],
+    )
+    rows = portal.table(job, "follicles.csv")
+    assert (rows.query("section == 3")["x"] < x).all() != (
+        rows.query("section == 4")["x"] < x
+    ).all()
+    left = portal.review(
+        job, {"what": "section", "value": "exclude", "path": [middle(sections[1])]}
+    )
+    assert left["total"]["follicles"] == (rows["section"] > 1).sum() > 0
+
+
+def test_a_count_says_when_it_is_fully_reviewed(portal, slide):
+    job, sections, _ = slide
+    states = [portal.review(job, {"what": "region", "path": each["path"]}) for each in sections]
+    assert [summary["checked"] for summary in states] == [
+        "unchecked",
+        "unchecked",
+        "fully reviewed",
+    ]
+    assert states[-1]["total"] == job["summary"]["total"]
+    assert "Fully reviewed." in portal.get(f"jobs/{job['id']}/results/report.html").text
+
+
+@pytest.mark.parametrize(
+    "review",
+    [
+        {"value": "ovum", "size": 9},
+        {"value": "primary"},
+        {"what": "region", "path": [[0, 0]]},
+        {"what": "section", "value": "split", "path": [[1, 1], [1, 1]]},
+    ],
+)
+@pytest.mark.parametrize("settings", ["default"], indirect=True)
+def test_a_review_that_makes_no_sense_is_refused(portal, slide, review):
+    answer = portal.api.post("/api/v1/jobs/1/reviews", json={"reviews": [{"input_id": 1} | review]})
+    assert (answer.status_code, portal.sql("SELECT * FROM reviews")) == (422, [])
+
+
+def test_galleries_put_the_uncertain_first_or_hide_everything(portal, examples):
+    for name in ("Treated one", "Control one"):
+        job = portal.analysed(
+            "morphology", *examples["morphology"], name=name, treatment_group=name
+        )
+    cards = portal.get(f"studies/1/cards?job={job['id']}").json["cards"]
+    table = portal.table(job, "cells.csv").sort_values("confidence", kind="stable")
+    assert [card["x"] for card in cards] == table["x"].tolist()
+    blind = portal.get("studies/1/cards?blind=true")
+    assert not any(word in blind.text for word in (" one", "smear", "normal", "heat"))
+    assert len({card["job"] for card in blind.json["cards"][:12]}) == 2
+    first = blind.json["cards"][0]
+    crop = portal.get(f"jobs/{first['job']}/inputs/{first['input_id']}/crop?{first['crop']}")
+    assert crop.mimetype == "image/jpeg"
+
+
+def test_several_people_label_the_same_cells(portal, examples):
+    job = portal.analysed("morphology", *examples["morphology"])
+    marks = [mark for mark in portal.marks(job) if mark["label"] != "set aside"][:4]
+    for name, said in {"bob": "nnaa", "cy": "nnan", "di": "nnna"}.items():
+        client, portal.api = portal.api, portal.user(name)
+        client.post("/api/v1/studies/1/members", json={"name": name})
+        words = [{"n": "normal", "a": "abnormal"}[letter] for letter in said]
+        summary = portal.review(job, *map(on, marks, words))
+    labels = portal.table(job, "cells.csv").query("reviewed")["label"].tolist()
+    assert labels == ["normal", "normal", "abnormal", "abnormal"]
+    assert (summary["total"]["agreement_total"], summary["total"]["agreement_partial"]) == (2, 2)
+    assert summary["details"][-1]["rows"][0][:6] == ["bob", "cy", "all", 4, 0.75, 0.5]
+    assert portal.get("studies/1/cards").json["count"] == len(portal.table(job, "cells.csv")) - 4
+
+    for index in range(3):
+        normal = [mark for mark in portal.marks(job, index) if mark["label"] == "normal"]
+        summary = portal.review(job, *(on(mark, "normal") for mark in normal), index=index)
+    assert "were reviewed. The interval lies" in summary["notes"][1]
+
+
+def test_a_track_is_excluded_and_put_back(portal, examples, tmp_path):
+    job = portal.analysed("motility", *examples["motility"])
+    shown = f"jobs/{job['id']}/inputs/1"
+    track = next(
+        t
+        for t in portal.get(f"{shown}/tracks?first=60&last=90").json["tracks"]
+        if "VCL" in t["text"]
+    )
+    name, (x, y) = track["about"]["track"], track["path"][0]
+    whole = portal.get(f"{shown}/track?track={name}").json
+    assert (
+        np.abs(np.diff(whole["smoothed"], 2, 0)).mean()
+        < np.abs(np.diff(whole["path"], 2, 0)).mean()
+    )
+    review = {"x": x, "y": y, "frame": track["frames"][0], "size": 18}
+    assert (
+        portal.review(job, review | {"value": "exclude"})["total"]["tracks"]
+        == job["summary"]["total"]["tracks"] - 1
+    )
+    assert int(name) not in portal.table(job, "points.csv")["track"].tolist()
+    assert portal.review(job, review | {"value": "include"})["total"] == job["summary"]["total"]
+
+    (tmp_path / "copy.mp4").write_bytes(portal.get(f"{shown}/video").data)
+    with av.open(tmp_path / "copy.mp4") as copy:
+        assert [round(frame.time * 30, 3) for frame in copy.decode(video=0)] == list(range(120))
+
+
+def test_a_hyperactivation_model_is_fitted_to_two_groups(portal, tmp_path):
+    for group, count in (("control", 0), ("control", 0), ("treated", 20), ("other", 40)):
+        kinds = ["hyperactivated"] * count + ["progressive"] * (40 - count)
+        swimming_paths(np.random.default_rng(len(portal.sql("SELECT * FROM jobs"))), kinds).to_csv(
+            tmp_path / "t.csv"
+        )
+        portal.analysed(
+            "motility", [tmp_path / "t.csv"], {"species": "mouse"}, treatment_group=group
+        )
+    fit = portal.post("studies/1/hyperactivation", species="mouse", control="control", treated="treated")["id"]
+    portal.worker.drain()
+    summary = portal.job(fit)["summary"]
+    assert summary["total"]["hyperactivated_percent"] == pytest.approx(50, abs=5)
+    assert "pca.png" in portal.api.get(f"/jobs/{fit}").text
+    portal.post("studies/1/promote", kind="motility", species="mouse", model=f"job-{fit}")
+    used = portal.post("jobs", sample_id=4, kind="motility")["id"]
+    portal.worker.drain()
+    assert portal.job(used)["summary"]["total"]["hyperactivated_percent"] > 90

@@ -1,0 +1,198 @@
+"""Follicles and sections as people have corrected them. The last word on each counts."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tracker.types import Array
+from workers.analysis import Findings, Finished, Records, Tables
+from workers.follicles import SMALLEST, STAGES, FollicleParameters, outlines, ovary, places
+from workers.follicles.picture import colour_of
+from workers.formats.overlays import GREY
+from workers.reviews import Checked, Choice, Review, Reviews, found_at
+from workers.reviews import places as reviewed_places
+from workers.species import SPECIES
+
+NONE = "none"
+_Section = dict[Any, Any]
+
+
+def classes(models: Records) -> Sequence[str]:
+    return list(models[0].get("classes", STAGES))
+
+
+def choices(parameters: FollicleParameters, models: Records) -> list[Choice]:
+    primordial_um = SPECIES[parameters.species].primordial_diameter_um
+    stages = [
+        Choice(
+            name, name.capitalize(), colour_of(name), primordial_um * max(SMALLEST.get(name, 2), 1)
+        )
+        for name in classes(models)
+    ]
+    return [*stages, Choice(NONE, "Not a follicle", GREY)]
+
+
+def apply(tables: Tables, reviews: Reviews, _: Records) -> Tables:
+    rows, sections = tables["follicles"], tables["sections"].assign(reviewed=False)
+    scale = rows["file"].map(sections.groupby("file")["um_per_px"].first()).astype(float)
+    rows = rows.assign(size=rows["diameter_um"] / scale, predicted=rows["stage"], said=None)
+    rows = rows.assign(rejected=False, reviewed=False)
+    found = [[each[~each["file"].isin(list(reviews))]] for each in (rows, sections)]
+    for name, own in reviews.items():
+        cut = sections[sections["file"] == name].to_dict("records")
+        follicles = _follicles(rows[rows["file"] == name], name, cut, own)
+        follicles["section"] = _sections(cut, follicles, own)
+        found[0].append(follicles)
+        found[1].append(pd.DataFrame(cut).sort_values("section"))
+    order = {name: index for index, name in enumerate(sections["file"].unique())}
+    return {
+        key: pd.concat(parts).sort_values(
+            "file", key=lambda f: f.map(order), kind="stable", ignore_index=True
+        )
+        for key, parts in zip(("follicles", "sections"), found, strict=True)
+    }
+
+
+def _follicles(
+    rows: pd.DataFrame, name: str, sections: Sequence[_Section], reviews: Sequence[Review]
+) -> pd.DataFrame:
+    marked, rows = reviewed_places(reviews), rows.reset_index(drop=True)
+    xy = rows[["x", "y"]].to_numpy()
+    at = found_at([place.latest for place in marked], xy, rows["size"].to_numpy())
+    stage, said = rows["stage"].to_numpy(object).copy(), np.full(len(rows), None)
+    # Whatever a later run finds in a searched region, beyond what is marked there, is false.
+    for region in (review for review in reviews if review.what == "region"):
+        stage[outlines.inside(region.path, xy)] = NONE
+    added = []
+    for place, index in zip(marked, at, strict=True):
+        mark = place.latest
+        if index >= 0:
+            stage[index], said[index] = mark.value, place.said
+        elif mark.value != NONE:
+            section = _section_at(sections, [mark.x, mark.y])["section"]
+            where = {"file": name, "section": section, "x": mark.x, "y": mark.y, "size": mark.size}
+            added.append(where | {"stage": mark.value, "said": place.said})
+    rows = pd.concat([rows.assign(stage=stage, said=said), pd.DataFrame(added)], ignore_index=True)
+    rejected = rows["stage"] == NONE
+    rows = rows.assign(rejected=rejected, reviewed=rejected | rows["said"].notna())
+    return rows.astype({"stage": "str", "file": "str"})
+
+
+def _sections(
+    sections: list[_Section], follicles: pd.DataFrame, reviews: Sequence[Review]
+) -> Array:
+    """Change `sections` in place, and return the section of each follicle.
+
+    Numbers stay as they are: merged sections take the lower one, and a piece split off a new one.
+    """
+    numbers, xy = follicles["section"].to_numpy(int).copy(), follicles[["x", "y"]].to_numpy()
+    for review in (review for review in reviews if review.what == "section"):
+        points = np.array(review.path)
+        own = _section_at(sections, points.mean(0) if review.value == "split" else points[0])
+        outline = np.array(json.loads(own["outline"]))
+        if review.value == "merge":
+            own, other = sorted(
+                [own, _section_at(sections, points[-1])], key=lambda s: s["section"]
+            )
+            if other is not own:
+                both = outlines.bridged(*(np.array(json.loads(s["outline"])) for s in (own, other)))
+                own |= {
+                    "outline": json.dumps(both.tolist()),
+                    "area_um2": own["area_um2"] + other["area_um2"],
+                }
+                numbers[numbers == other["section"]] = own["section"]
+                sections.remove(other)
+        elif review.value == "split":
+            halves = outlines.clipped(outline, points), outlines.clipped(outline, points[::-1])
+            if min(map(len, halves)) >= 3:
+                new = own | {"section": max(each["section"] for each in sections) + 1}
+                areas = np.array([outlines.area(half) for half in halves])
+                for part, half, share in zip((new, own), halves, areas / areas.sum(), strict=True):
+                    part |= {
+                        "outline": json.dumps(half.tolist()),
+                        "area_um2": part["area_um2"] * share,
+                    }
+                numbers[(numbers == own["section"]) & (outlines.side_of(points, xy) > 0)] = new[
+                    "section"
+                ]
+                sections.append(new)
+        else:
+            own["excluded"] = review.value == "exclude"
+    regions = [review.path for review in reviews if review.what == "region"]
+    for section in sections:
+        section["follicles"] = int(((numbers == section["section"]) & ~follicles["rejected"]).sum())
+        section["reviewed"] = _is_covered(
+            json.loads(section["outline"]), regions, section["um_per_px"]
+        )
+    return numbers
+
+
+def _is_covered(outline: Sequence[Sequence[int]], regions: Sequence[Any], mpp: float) -> bool:
+    """Judged on a grid of points, which may lie 20 µm outside what was searched."""
+    if not regions:
+        return False
+    low, high = np.min(outline, 0), np.max(outline, 0)
+    grid = np.mgrid[low[0] : high[0] : 24j, low[1] : high[1] : 24j].reshape(2, -1).T
+    left = grid[outlines.inside(outline, grid)]
+    for region in regions:
+        left = left[~outlines.inside(region, left, 20 / mpp)]
+    return not len(left)
+
+
+def _section_at(sections: Sequence[_Section], xy: Any) -> _Section:
+    """The section that holds a point, or else the nearest."""
+
+    def distance(section: _Section) -> float:
+        outline = np.array(json.loads(section["outline"]))
+        is_in = outlines.inside(outline, np.array([xy]))[0]
+        return 0 if is_in else float(np.hypot(*(outline - xy).T).min())
+
+    return min(sections, key=distance)
+
+
+def confirmations(tables: Tables, region: Review) -> list[Review]:
+    """To call a region complete is to confirm what is shown in it, as it stands."""
+    rows = tables["follicles"]
+    rows = rows[~rows["reviewed"] & outlines.inside(region.path, rows[["x", "y"]].to_numpy())]
+    return [
+        Review(region.user, "mark", row["stage"], row["x"], row["y"], row["size"])
+        for row in rows.to_dict("records")
+    ]
+
+
+def cards(tables: Tables) -> pd.DataFrame:
+    counted = tables["sections"].loc[~tables["sections"]["excluded"], ["file", "section"]]
+    rows = tables["follicles"].merge(counted)
+    return rows.assign(label=rows["stage"], confidence=rows["score"])
+
+
+def checked(tables: Tables) -> Checked:
+    counted = tables["sections"][~tables["sections"]["excluded"]]
+    return "fully reviewed" if len(counted) and counted["reviewed"].all() else "unchecked"
+
+
+def revise(
+    finished: Finished, parameters: FollicleParameters, models: Records, folder: Path | None
+) -> Findings:
+    sections, names = finished.tables["sections"], [source.name for source in finished.sources]
+
+    def kept(slide: int, after: int) -> int:
+        """A section that was merged away is stood in for by the one before it."""
+        own = sections.loc[sections["file"].isin(names[slide - 1 : slide]), "section"]
+        return int(max([0, *own[own <= after]]))
+
+    lost = ", ".join(f"{slide}:{kept(slide, after)}" for slide, after in places(parameters.lost))
+    settled = parameters.model_copy(update={"exclude": "", "lost": lost})
+    findings = ovary.conclude(finished, settled, classes(models), folder)
+    rows = finished.tables["follicles"]
+    added = int(rows["predicted"].isna().sum())
+    restaged = int((rows["predicted"].notna() & (rows["predicted"] != rows["stage"])).sum())
+    findings.notes.append(
+        f"Of these follicles, {int(rows['reviewed'].sum())} were reviewed: {added} added and "
+        f"{restaged} given another stage. Those that were removed are not counted."
+    )
+    return findings

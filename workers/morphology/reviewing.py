@@ -1,0 +1,114 @@
+"""Cells as people have labelled them. Most decide, and between equals the latest."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from workers.analysis import Findings, Finished, Records, Tables
+from workers.formats.overlays import WHITE
+from workers.formats.tables import as_shown
+from workers.morphology import SET_ASIDE, agreement, david, gallery
+from workers.morphology.picture import colour_of
+from workers.morphology.settings import MorphologyParameters
+from workers.morphology.summary import defect_profile, notes
+from workers.reviews import Checked, Choice, Reviews, found_at, places
+
+_USUAL = ["normal", "abnormal", "non-sperm"]
+_SHAPES = ["normal", "tapered", "pyriform", "amorphous"]
+
+
+def choices(_: MorphologyParameters, models: Records) -> list[Choice]:
+    model = models[0]
+    taught = model.get("classes", _SHAPES if model["name"] == "head-shape" else _USUAL)
+    several = [
+        name for name in taught if model.get("multi_label") and name not in (*_USUAL, david.SEVERAL)
+    ]
+    names = dict.fromkeys(["normal", *(several or taught), "non-sperm"])
+    found = [Choice(name, name.capitalize(), colour_of(name), 0, name in several) for name in names]
+    return [*found, Choice(SET_ASIDE, "Cannot be judged", WHITE)]
+
+
+def apply(tables: Tables, reviews: Reviews, models: Records) -> Tables:
+    cells = tables["cells"]
+    xy, sizes = cells[["x", "y"]].to_numpy(), cells["length_px"].to_numpy()
+    columns = {
+        name: np.where(cells[name].isna(), np.array(None), cells[name].to_numpy(object))
+        for name in ("label", "excluded", "defects", "assessed")
+    }
+    said, by_file = np.full(len(cells), None), cells.groupby("file").indices
+    taught = (
+        set(models[0]["classes"]) - {david.SEVERAL, "non-sperm"}
+        if models[0].get("multi_label")
+        else set()
+    )
+    for name, own in reviews.items():
+        rows, marked = np.asarray(by_file.get(name, []), int), places(own)
+        at = found_at([place.latest for place in marked], xy[rows], sizes[rows])
+        for place, row in ((place, rows[n]) for place, n in zip(marked, at, strict=True) if n >= 0):
+            said[row] = place.said
+            [(label, _)] = Counter(reversed(place.said.values())).most_common(1)
+            if label == SET_ASIDE:
+                columns["label"][row], columns["excluded"][row] = None, "by review"
+                continue
+            named = [each for each in label.split(david.SEPARATOR) if each not in _USUAL]
+            if taught:
+                measured = [n for n in _names(columns["defects"][row]) if n not in taught]
+                columns["defects"][row] = david.SEPARATOR.join([*named, *measured]) or None
+                columns["assessed"][row] = david.SEPARATOR.join(
+                    sorted({*taught, *_names(columns["assessed"][row])})
+                )
+            columns["label"][row] = "abnormal" if named and (taught or len(named) > 1) else label
+            columns["excluded"][row] = None
+    texts = {name: pd.Series(values, cells.index, "str") for name, values in columns.items()}
+    return {
+        "cells": cells.assign(
+            **texts,
+            predicted=cells["label"],
+            said=said,
+            size=sizes,
+            reviewed=pd.notna(said),
+            rejected=False,
+        )
+    }
+
+
+def _names(text: str | None) -> list[str]:
+    return text.split(david.SEPARATOR) if text else []
+
+
+def cards(tables: Tables) -> pd.DataFrame:
+    cells = tables["cells"]
+    return cells.assign(label=cells["label"].fillna(SET_ASIDE))
+
+
+def checked(tables: Tables) -> Checked:
+    judged = tables["cells"].dropna(subset="label")
+    return "fully reviewed" if len(judged) and judged["reviewed"].all() else "unchecked"
+
+
+def revise(
+    finished: Finished, parameters: MorphologyParameters, models: Records, folder: Path | None
+) -> Findings:
+    cells = finished.tables["cells"]
+    said = cells["said"].dropna().tolist()
+    answers = {
+        user: [frozenset(_names(own[user])) if user in own else None for own in said]
+        for user in sorted({user for own in said for user in own})
+    }
+    changed = int(
+        (cells["reviewed"] & (cells["label"].fillna("") != cells["predicted"].fillna(""))).sum()
+    )
+    findings = Findings(
+        figures=agreement.levels(answers),
+        notes=[
+            *notes(finished.tables, parameters, models),
+            f"{len(said)} cells were reviewed, and {changed} of them given another label.",
+        ],
+        details={"Defect profile": defect_profile(finished.tables)},
+        plots=gallery.write_sheets(finished, folder) if folder else {},
+    )
+    if len(pairs := agreement.by_pair(answers)):
+        findings.details["Agreement between reviewers"] = as_shown(pairs)
+    return findings

@@ -1,0 +1,81 @@
+"""What a browser needs to play a video with its tracks."""
+
+from itertools import chain
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import av
+import numpy as np
+
+from tracker.kinematics import average_path
+from tracker.video import open_video
+from workers.analysis import Input, Tables
+from workers.formats.images import resize
+from workers.motility import picture
+from workers.motility.summary import MEDIANS
+
+PLAY_FPS = 30
+"""Frame n of the copy is shown at n / 30 seconds, whatever the times of the original."""
+_WIDEST_PX = 1280
+
+
+def playable(source: Input) -> Path:
+    """A copy in H.264, which every browser plays. It is made once."""
+    copy = source.cache / "playable.mp4"
+    if copy.exists():
+        return copy
+    video, partial = open_video(source.path, fps=1), copy.with_name(f"{uuid4().hex}.partial")
+    shrink = min(_WIDEST_PX / max(video.width, video.height), 1)
+    width, height = (
+        max(2 * round(length * shrink / 2), 2) for length in (video.width, video.height)
+    )
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with av.open(str(partial), "w", "mp4", options={"movflags": "faststart"}) as container:
+            quality = {"crf": "21", "preset": "ultrafast", "g": "15"}
+            stream = container.add_stream("libx264", PLAY_FPS, quality)
+            assert isinstance(stream, av.VideoStream)
+            stream.cctx.width, stream.cctx.height, stream.cctx.thread_count = width, height, 1
+            frames = (
+                av.VideoFrame.from_ndarray(resize(f.image, width, height), "gray") for f in video
+            )
+            for frame in chain(frames, [None]):
+                container.mux(stream.encode(frame))
+        partial.replace(copy)
+    finally:
+        partial.unlink(missing_ok=True)
+    return copy
+
+
+def paths_between(tables: Tables, first: int, last: int) -> list[dict[str, Any]]:
+    """Each track's points in those frames."""
+    points = tables["points"][tables["points"]["frame"].between(first, last)]
+    frames, xy = points["frame"].to_numpy(), points[["x", "y"]].to_numpy().round(1)
+    describe = picture.describer(tables)
+    return [
+        describe(str(track)) | {"frames": frames[rows].tolist(), "path": xy[rows].tolist()}
+        for track, rows in points.groupby("track", sort=False).indices.items()
+    ]
+
+
+def one_track(tables: Tables, track: str, smoothing_s: float) -> dict[str, Any] | None:
+    """Its whole path, its smoothed path and its scores."""
+    points = tables["points"][tables["points"]["track"] == track].sort_values("time_s")
+    if points.empty:
+        return None
+    xy, inner = points[["x", "y"]].to_numpy(), points[~points["at_edge"]]
+    smoothed = np.empty((0, 2))
+    if len(inner) > 2:
+        smoothed = average_path(
+            inner["time_s"].to_numpy(), inner[["x", "y"]].to_numpy(), smoothing_s
+        )
+    scores = []
+    for row in tables["tracks"][tables["tracks"]["track"] == track].to_dict("records"):
+        scores = [
+            (label, f"{row[key]:.1f} {unit}")
+            for key, (label, unit) in MEDIANS.items()
+            if row[key] == row[key]
+        ]
+        scores += [("Grade", row["grade"]), ("In view", f"{row['duration_s']:.2f} s")]
+    return {"path": xy.round(2).tolist(), "smoothed": smoothed.round(2).tolist(), "scores": scores}

@@ -1,0 +1,82 @@
+"""A finished result with people's reviews applied. It needs no model, so the portal does it."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from workers.analysis import Analysis, Finished, Input, Tables, unwatched
+from workers.formats.report import write_report
+from workers.formats.summary import Summary
+from workers.formats.tables import as_detail, write_csv
+from workers.parameters import Parameters
+from workers.results import by_file, figures_as_fields, pictures
+
+
+def accepted(tables: Tables) -> Tables:
+    return {
+        n: rows[~rows["rejected"]] if "rejected" in rows else rows for n, rows in tables.items()
+    }
+
+
+def revised(
+    analysis: Analysis,
+    parameters: Parameters,
+    summary: Summary,
+    sources: Sequence[Input],
+    applied: Tables,
+    folder: Path | None = None,
+) -> Summary:
+    """With a `folder`, plots and further tables are drawn into it."""
+    tables, models = accepted(applied), summary.models
+    finished = Finished(sources, tables, not summary.no_total)
+    findings = analysis.reviewing.revise(finished, parameters, models, folder)
+    figures = [*analysis.summary.summarise(tables, parameters, models), *findings.figures]
+    own = by_file(tables, [source.name for source in sources])
+    files = [
+        each.model_copy(
+            update={
+                "figures": {
+                    f.key: f.value
+                    for f in analysis.summary.summarise(own[each.file], parameters, models)
+                }
+            }
+        )
+        if each.file in own
+        else each
+        for each in summary.files
+    ]
+    details = {detail.title: detail for detail in summary.details}
+    details |= {title: as_detail(title, rows) for title, rows in findings.details.items()}
+    changes = {
+        "checked": analysis.reviewing.checked(applied),
+        "notes": findings.notes,
+        "details": list(details.values()),
+        "plots": findings.plots or summary.plots,
+        "files": files,
+    }
+    return summary.model_copy(update=figures_as_fields(figures, summary.no_total) | changes)
+
+
+def write(
+    analysis: Analysis,
+    summary: Summary,
+    sources: Sequence[Input],
+    applied: Tables,
+    original: Path,
+    folder: Path,
+) -> None:
+    """Complete the folder that `revised` began. What reviews do not change is copied."""
+    tables = accepted(applied)
+    for name, rows in tables.items():
+        columns = [
+            "file",
+            *analysis.tables[name],
+            *(c for c in ("reviewed", "predicted") if c in rows),
+        ]
+        flags = {column: "boolean" for column in rows.select_dtypes(bool) if column in columns}
+        write_csv(rows[columns].astype(flags).round(6), folder / f"{name}.csv")
+    for name in set(summary.outputs) - {file.name for file in folder.iterdir()}:
+        shutil.copy(original / name, folder / name)
+    (folder / "summary.json").write_text(summary.model_dump_json(indent=2) + "\n", "utf-8")
+    own = by_file(tables, [source.name for source in sources])
+    write_report(analysis, "analyse", summary, pictures(analysis, sources, own, unwatched), folder)

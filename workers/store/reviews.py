@@ -1,0 +1,41 @@
+"""Read reviews. They are found by a file's content, so a changed file starts with none."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from workers.reviews import Review
+from workers.store.tables import StoredReview, User
+
+Key = tuple[int, str]
+"""A sample's id, and a file's checksum."""
+
+
+def read_reviews(
+    session: Session, kind: str, sample_ids: Iterable[int], only: str | None = None
+) -> dict[Key, list[Review]]:
+    table = StoredReview
+    columns = table.what, table.value, table.x, table.y, table.size, table.frame, table.path
+    query = select(table.sample_id, table.sha256, User.name, *columns).join(User).order_by(table.id)
+    query = query.where(
+        table.kind == kind, table.sample_id.in_(sample_ids), table.undone_at.is_(None)
+    )
+    found = defaultdict(list)
+    fields: list[Any]
+    for sample_id, sha256, *fields in session.execute(
+        query.where(table.sha256 == only) if only else query
+    ):
+        found[sample_id, sha256].append(Review(*fields))
+    return dict(found)
+
+
+def stamps(session: Session, sample_ids: Iterable[int]) -> dict[tuple[int, str], str]:
+    """For each sample and kind that has reviews, text that changes whenever they do."""
+    table = StoredReview
+    query = select(table.sample_id, table.kind, func.count(), func.sum(table.id))
+    query = query.where(table.sample_id.in_(sample_ids), table.undone_at.is_(None))
+    rows = session.execute(query.group_by(table.sample_id, table.kind))
+    return {(sample_id, kind): f"{count}-{total}" for sample_id, kind, count, total in rows}
