@@ -4,12 +4,12 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
-from workers import pipeline
+from workers import pipeline, results
 from workers.analysis import Input, Tables, unwatched
 from workers.catalogue import ANALYSES
 
@@ -43,6 +43,17 @@ def analyse(kind: str, *paths: Path, **settings: Any) -> Tables:
     if outcome.errors:
         raise RuntimeError(outcome.errors)
     return outcome.tables
+
+
+def in_process(kind: str, paths: Sequence[Path], settings: dict[str, Any]) -> None:
+    """All that a job does, with its report."""
+    analysis = ANALYSES[kind]
+    with TemporaryDirectory() as folder:
+        sources = [Input(path.name, path, Path(folder, str(n))) for n, path in enumerate(paths)]
+        request = analysis, analysis.parameters(**settings), sources
+        results.finish(
+            *request, pipeline.analyse(*request, unwatched), Path(folder, "out"), unwatched
+        )
 
 
 def public_data() -> Path:

@@ -6,8 +6,11 @@
 Names are loaded when first used, so that importing the package costs nothing.
 """
 
+import logging
 from importlib import import_module
 from typing import Any
+
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # damage is refused with a sentence
 
 _HOMES = {
     "InputError": "errors",

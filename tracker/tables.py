@@ -148,7 +148,7 @@ def read_table(path: Path, is_header: Callable[[Sequence[str]], object], wanted:
 def _readings(path: Path) -> Iterable[tuple[str, Iterable[Sequence[str]]]]:
     """The rows of each sheet, or of the text under each delimiter."""
     if path.suffix.lower() not in _WORKBOOKS:
-        text = read_text(path)
+        text = read_text(path).replace("\0", "")  # fixed-width exports pad with it
         for delimiter in ",;\t|":
             lines = StringIO(text, newline=None)
             yield delimiter, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)

@@ -1,13 +1,10 @@
 """What OME and ImageJ say about a TIFF, which OpenSlide and libvips pass over."""
 
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
 import tifffile
-
-logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # damage is refused with a sentence
 
 _UM = {"nm": 1e-3, "µm": 1, "μm": 1, "um": 1, "micron": 1, "microns": 1, "\\u00B5m": 1, "mm": 1e3}
 

@@ -200,6 +200,8 @@ class Analysis:
     """What a results folder calls the model that was made in it."""
     batch: int = 1
     """How many inputs or pieces make one part."""
+    most_bytes: int | None = None
+    """Of one input, where that is less than an upload may hold."""
     together: int = 1
     """How many pieces a thread runs at once."""
     zoomable: bool = False

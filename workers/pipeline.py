@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from tracker.errors import InputError
+from tracker.tables import MAX_BYTES
 from workers.analysis import (
     PLANNING,
     RUNNING,
@@ -25,7 +26,7 @@ from workers.formats import mrxs
 from workers.formats.tables import join
 from workers.inputs import members
 from workers.parameters import Parameters
-from workers.threads import cores, in_parallel
+from workers.threads import in_parallel
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -47,8 +48,10 @@ def plan(
     """Check the inputs and split them into pieces."""
 
     def plan_one(index: int, progress: Progress) -> tuple[str, list[Piece]]:
-        checksum = checked(analysis, sources[index], nth(progress, 0, 2))
-        return checksum, analysis.engine.plan(sources[index], parameters, nth(progress, 1, 2))
+        check_size(analysis, sources[index])
+        # Planning comes first, as it refuses a wrong file without reading all of it.
+        pieces = analysis.engine.plan(sources[index], parameters, nth(progress, 0, 2))
+        return checked(analysis, sources[index], nth(progress, 1, 2)), pieces
 
     outcome = Outcome()
     for source, (checksum, pieces) in _each(sources, plan_one, outcome, progress):
@@ -74,7 +77,9 @@ def run(
         return None
 
     outcome, tables = Outcome(), []
-    size = min(analysis.together, len(pieces) // cores())
+    size = min(
+        analysis.together, len(pieces) // 4
+    )  # not by the cores, which must not change a digit
     for found in in_parallel(run_together, batches(pieces, size)) if size > 1 else []:
         if found is None:
             break
@@ -142,12 +147,19 @@ def _each(
             yield source, result
 
 
+def check_size(analysis: Analysis, source: Input) -> None:
+    source.check_is_there()
+    if not (size := source.path.stat().st_size):
+        raise InputError("The file is empty. Copy it again.")
+    is_table = source.path.suffix.lower() in analysis.table_suffixes
+    if size > (most := MAX_BYTES if is_table else analysis.most_bytes or size):
+        raise InputError(f"The file holds over {most // 10**6:,} MB. Split it.")
+
+
 def checked(analysis: Analysis, source: Input, progress: Progress) -> str:
     """Check that an input is all there, and return the SHA-256 of its files."""
+    check_size(analysis, source)
     path = source.path
-    source.check_is_there()
-    if not path.stat().st_size:
-        raise InputError("The file is empty. Copy it again.")
     # The .mrxs file is only a preview, which does not identify its slide.
     files = list(mrxs.files(path).values()) if mrxs.is_mrxs(path) else members(analysis, path)
     digest, done, size = hashlib.sha256(), 0, sum(file.stat().st_size for file in files)

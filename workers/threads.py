@@ -9,6 +9,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -41,17 +42,29 @@ def limit_libraries() -> None:
         mallopt(_M_TRIM_THRESHOLD, 2**28)
 
 
+@dataclass
+class _Loan:
+    """A pool's process may borrow the cores of siblings that are idle."""
+
+    most: int = 0
+    now: Callable[[], int] = cores
+
+
+loan = _Loan()
+
+
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Like `map`, on `cores()` threads, drawing only a few items ahead of the consumer."""
-    threads = cores()
-    if threads == 1:
+    """Like `map`, on the cores that are free, drawing only a few items ahead of the consumer."""
+    most = loan.most or cores()
+    if most == 1:
         yield from map(function, items)
         return
     pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(most) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > 2 * threads:
+            free = loan.now() if loan.most else most
+            while len(pending) >= (free if free < most else 2 * most + 1):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

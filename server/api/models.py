@@ -52,7 +52,12 @@ def train_on_reviews(path: ById, body: Lesson) -> Reply:
 def fit_hyperactivation(path: ById, body: Groups) -> Reply:
     """Fit a hyperactivation model to the tracks of two treatment groups."""
     return reply(
-        described(lessons.from_groups(access.get(Study, path.id), body.species, body.control, body.treated)), 201
+        described(
+            lessons.from_groups(
+                access.get(Study, path.id), body.species, body.control, body.treated
+            )
+        ),
+        201,
     )
 
 

@@ -194,7 +194,9 @@ def test_a_hyperactivation_model_is_fitted_to_two_groups(portal, tmp_path):
         portal.analysed(
             "motility", [tmp_path / "t.csv"], {"species": "mouse"}, treatment_group=group
         )
-    fit = portal.post("studies/1/hyperactivation", species="mouse", control="control", treated="treated")["id"]
+    fit = portal.post(
+        "studies/1/hyperactivation", species="mouse", control="control", treated="treated"
+    )["id"]
     portal.worker.drain()
     summary = portal.job(fit)["summary"]
     assert summary["total"]["hyperactivated_percent"] == pytest.approx(50, abs=5)

@@ -93,3 +93,10 @@ def test_a_path_in_3d_scores_as_it_does_on_its_own_plane():
     time, xy = swimmer()
     tilted = xy @ np.array([[0.6, 0, 0.8], [0, 1, 0]])
     assert asdict(kinematics(time, tilted)) == pytest.approx(asdict(kinematics(time, xy)))
+
+
+@given(st.integers(60, 500), st.floats(10, 150), st.floats(0.5, 4), st.sampled_from([5, 10]))
+def test_the_frame_rate_leaves_the_progress_of_a_swimmer_alone(fps, speed, sway, beat_hz):
+    fast, own = (kinematics(*swimmer(rate, speed, sway, beat_hz=beat_hz)) for rate in (1000, fps))
+    assert (own.vsl, own.vap) == pytest.approx((fast.vsl, fast.vap), rel=0.03)
+    assert 0.9 * fast.vcl < own.vcl < 1.01 * fast.vcl  # fewer frames only cut corners

@@ -1,5 +1,6 @@
 """Pair slides with their clicks, and decide which tissue those clicks speak for."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -105,7 +106,8 @@ def _pair(sources: Sequence[Input]) -> dict[Input, list[Label]]:
     }
 
     def slide_called(name: str) -> Input | None:
-        name = folded(name).replace("\\", "/").partition(" - ")[0]
+        """QuPath calls an image `slide.svs - Series 1`."""
+        name = re.sub(r"(\.\w+) - .*", r"\1", folded(name).replace("\\", "/"))
         for key in (str, _without_suffix, lambda text: _without_suffix(text.rpartition("/")[2])):
             found = [slide for slide in labels if key(folded(slide.name)) == key(name)]
             if len(found) == 1:

@@ -75,4 +75,5 @@ def describe(row: Mapping[Any, Any]) -> str:
 
 
 def crop_query(row: Mapping[Any, Any], _: bool) -> str:
-    return f"x={row['x']:.1f}&y={row['y']:.1f}&side={3 * row['size']:.0f}"
+    side = row["size"] * {"secondary": 1.8, "antral": 1.3}.get(row["stage"], 3)
+    return f"x={row['x']:.1f}&y={row['y']:.1f}&side={max(side, 8):.0f}"

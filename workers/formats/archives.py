@@ -5,13 +5,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from tracker.errors import InputError
 from workers.formats.names import checked_name, folded, is_clutter
 
 MAX_FILES = 100_000
 MAX_EXPANSION = 200
+_SAYS_UTF8, _UNIX = 0x800, 3
 _SMALL_BYTES = 10**9
 """Below this size, any expansion is allowed: blank images compress very well."""
 
@@ -23,7 +24,7 @@ def is_zip(name: str) -> bool:
 def unpack(path: Path, folder: Path, spare_bytes: int = 0) -> list[str]:
     """Write the files under `folder`, as plain files, and return their paths there."""
     with _opened(path) as archive:
-        named = [(entry.filename.replace("\\", "/"), entry) for entry in archive.infolist()]
+        named = [(_name(entry).replace("\\", "/"), entry) for entry in archive.infolist()]
         files = {
             checked_name(name.removeprefix("./")): entry
             for name, entry in named
@@ -46,6 +47,15 @@ def unpack(path: Path, folder: Path, spare_bytes: int = 0) -> list[str]:
             with archive.open(entry) as packed, (folder / name).open("wb") as unpacked:
                 shutil.copyfileobj(packed, unpacked, 2**20)
     return list(files)
+
+
+def _name(entry: ZipInfo) -> str:
+    """macOS and Linux write names in UTF-8 without saying so; Windows uses its DOS code page."""
+    if entry.flag_bits & _SAYS_UTF8 or entry.filename != entry.orig_filename:
+        return entry.filename
+    return entry.filename.encode("cp437").decode(
+        "utf-8" if entry.create_system == _UNIX else "cp850", "replace"
+    )
 
 
 @contextmanager

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from ctypes import c_bool
 from functools import cache
 from importlib import import_module
-from multiprocessing.sharedctypes import RawValue
+from multiprocessing.sharedctypes import RawArray, RawValue
 from typing import TYPE_CHECKING
 
 from celery.signals import worker_shutting_down
+from billiard.process import current_process
 from kombu.transport.sqlalchemy import Transport
 
 from workers.catalogue import ANALYSES
@@ -17,7 +18,7 @@ from workers.jobs import presence
 from workers.jobs.broker import WAKE, celery_app
 from workers.settings import Settings
 from workers.store.database import Database
-from workers.threads import cores
+from workers.threads import cores, loan
 
 if TYPE_CHECKING:
     from workers.jobs.worker import Worker
@@ -33,7 +34,9 @@ def share_cores(available: int, wanted: int | None) -> tuple[int, int]:
 
 
 def run_pool(settings: Settings, queues: Sequence[str]) -> None:
-    processes, threads = share_cores(cores(), settings.processes)
+    processes, threads = share_cores(available := cores(), settings.processes)
+    busy = RawArray(c_bool, processes)
+    loan.most, loan.now = available, lambda: available // max(sum(busy), 1)
     os.environ["GAMETRICS_THREADS"] = str(threads)
     Transport.polling_interval = 0.1  # the embedded broker crashes if given this as an option
 
@@ -48,7 +51,7 @@ def run_pool(settings: Settings, queues: Sequence[str]) -> None:
         if analysis.queue in queues:
             import_module(f"workers.{analysis.kind}.engine")
     gpus = torch.cuda.device_count()  # unlike `is_available`, this does not start CUDA
-    about = f"{'CUDA GPU' if gpus else 'CPU'}, {processes} processes of {threads} threads"
+    about = f"{'CUDA GPU' if gpus else 'CPU'}; {available} cores in {processes} processes"
     presence.keep_announcing(Database(settings.database), queues, about)
 
     @cache
@@ -59,7 +62,12 @@ def run_pool(settings: Settings, queues: Sequence[str]) -> None:
         return Worker(Database(settings.database), settings, queues, lambda: stopping.value)
 
     def wake() -> None:
-        worker().drain()
+        place = vars(current_process())["index"]
+        busy[place] = True
+        try:
+            worker().drain()
+        finally:
+            busy[place] = False
 
     app = celery_app(settings)
     app.task(name=WAKE)(wake)

@@ -47,6 +47,7 @@ ANALYSIS = Analysis(
             "explanation": str,
         }
     },
+    most_bytes=2 * 10**9,
     batch=100,
     together=10,
 )

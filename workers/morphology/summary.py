@@ -133,6 +133,11 @@ def notes(tables: Tables, parameters: MorphologyParameters, models: Records) -> 
         found.append(_on_the_interval(sperm, models[0].get("normal_calls")))
         if parameters.species == "human":
             found.append(_on_the_limit(sperm, classed.interval))
+    if parameters.model == "normality" and not sperm.normals_are_reviewed:
+        found.append(
+            "This model learned from labels that call half of all sperm normal. By WHO's strict "
+            "criteria, expect far fewer than it classes so."
+        )
     if sperm.count < NEEDED:
         found.append(f"{sperm.count} sperm were scored. WHO asks for {NEEDED}: add more fields.")
     if parameters.mpp is None:

@@ -2,30 +2,51 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
-from sqlalchemy import insert, select
+from sqlalchemy import select
+from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from workers.analysis import Analysis, Tables
 from workers.formats.tables import join
 from workers.store.tables import RESULTS
 
-Records = dict[str, list[dict[Any, Any]]]
+Records = dict[str, tuple[list[str], list[tuple[Any, ...]]]]
+"""For each table, its columns and its rows."""
 
 
 def as_records(tables: Tables, job_id: int, part_id: int) -> Records:
     """Rows ready to insert. Make them before the transaction begins."""
     records = {}
     for name, rows in tables.items():
-        owned = rows.assign(job_id=job_id, part_id=part_id).astype(object)
-        records[name] = owned.where(owned.notna(), None).to_dict("records")
+        owned = rows.assign(job_id=job_id, part_id=part_id)
+        columns = (np.where(c.isna(), np.array(None), c.to_numpy(object)) for _, c in owned.items())
+        records[name] = (
+            list(owned.columns),
+            list(zip(*map(np.ndarray.tolist, columns), strict=True)),
+        )
     return records
 
 
 def add_rows(session: Session, records: Records) -> None:
-    for name, rows in records.items():
-        if rows:
-            session.execute(insert(RESULTS[name]), rows)
+    """Straight through the driver, which is several times as fast for a video's points."""
+    connection = session.connection()
+    for name, (columns, rows) in records.items():
+        target = f"{name} ({', '.join(map(connection.dialect.identifier_preparer.quote, columns))})"
+        if rows and connection.dialect.name == "sqlite":
+            connection.exec_driver_sql(
+                f"INSERT INTO {target} VALUES ({', '.join('?' * len(columns))})", rows
+            )
+        elif rows:
+            cursor: Any = connection.connection.cursor()
+            try:
+                with cursor.copy(f"COPY {target} FROM STDIN") as copy:
+                    for row in rows:
+                        copy.write_row(row)
+            except connection.dialect.loaded_dbapi.OperationalError as error:
+                connection.invalidate()
+                raise OperationalError(None, None, error) from error
 
 
 def read_rows(session: Session, analysis: Analysis, job_id: int, file: str | None = None) -> Tables:
@@ -33,7 +54,11 @@ def read_rows(session: Session, analysis: Analysis, job_id: int, file: str | Non
     tables = {}
     for name in analysis.tables:
         table = RESULTS[name]
-        query = select(table).where(table.c.job_id == job_id).order_by(table.c.part_id, table.c.id)
-        found = session.execute(query if file is None else query.where(table.c.file == file))
-        tables[name] = pd.DataFrame(found.all(), columns=list(found.keys()))
+        columns = [table.c[column] for column in ("file", *analysis.tables[name])]
+        query = (
+            select(*columns).where(table.c.job_id == job_id).order_by(table.c.part_id, table.c.id)
+        )
+        query = query if file is None else query.where(table.c.file == file)
+        with session.connection().execute(query) as found:
+            tables[name] = pd.DataFrame(found.cursor.fetchall(), columns=list(found.keys()))
     return join(analysis, [tables])

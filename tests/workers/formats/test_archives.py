@@ -38,3 +38,13 @@ def test_a_bomb_is_refused_before_it_is_written(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="grows over"):
         archives.unpack(zipped(tmp_path, {"zeros": bytes(10**6)}), tmp_path / "out")
     assert list((tmp_path / "out").iterdir()) == []
+
+
+@pytest.mark.parametrize(("system", "encoding"), [(3, "utf-8"), (0, "cp850")])
+def test_accents_in_a_zip_that_names_no_encoding(tmp_path, system, encoding):
+    written = "Côté Ø.tif".encode(encoding)
+    entry = ZipInfo("n" * len(written))
+    entry.create_system = system
+    path = zipped(tmp_path, {entry: "x"})
+    path.write_bytes(path.read_bytes().replace(b"n" * len(written), written))
+    assert archives.unpack(path, tmp_path / "out") == ["Côté Ø.tif"]
