@@ -57,22 +57,20 @@ def smids(folder: Path) -> None:
 
 
 def mixtures(called: pd.DataFrame) -> None:
-    """The error rates come from four folds, and the sample from the fifth."""
+    """Each sample is drawn from the held-out calls, and the error rates come from the rest."""
     rng, parameters = np.random.default_rng(0), MorphologyParameters(species="human")
+    by_class = {name: own["called"].to_numpy() for name, own in called.groupby("labelled")}
     for percent in (2, 4, 15):
         rows = []
-        for trial in range(1000):
-            is_own = called["fold"] == trial % 5 + 1
-            own, rest = (
-                {name: cells["called"].to_numpy() for name, cells in part.groupby("labelled")}
-                for part in (called[is_own], called[~is_own])
-            )
+        for _ in range(1000):
+            normal = rng.binomial(200, percent / 100)
+            counts = {"normal": normal, "abnormal": 200 - normal, "non-sperm": 20}
+            parts = {k: np.split(rng.permutation(by_class[k]), [n]) for k, n in counts.items()}
+            rest = {name: others for name, (_, others) in parts.items()}
             calls = {name: len(rest[name]) for name in ("normal", "abnormal")}
             calls["found"] = int((rest["normal"] == "normal").sum())
             calls["false"] = int((np.r_[rest["abnormal"], rest["non-sperm"]] == "normal").sum())
-            normal = rng.binomial(200, percent / 100)
-            counts = {"normal": normal, "abnormal": 200 - normal, "non-sperm": 20}
-            labels = np.concatenate([rng.choice(own[name], n) for name, n in counts.items()])
+            labels = np.concatenate([own for own, _ in parts.values()])
             columns = ["label", "defects", "assessed", "length_um", "width_um"]
             cells = pd.DataFrame({"label": labels}).reindex(columns=columns)
             classed, corrected, *_ = summarise(
@@ -124,7 +122,7 @@ def fields(_: Path) -> None:
             people.append(_paired(first, second))
         print(f"{len(paths)} fields. Found: {heads.scores()}\nLess debris: {sperm.scores()}")
         for name, each in (("Gametrics", pairs), ("Second set", people)):
-            print(f"{name}\n{_errors(pd.concat(each)).to_string()}")
+            print(f"{name}\n{_errors(pd.concat(each, ignore_index=True)).to_string()}")
 
 
 def _paired(truth: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:

@@ -9,8 +9,8 @@ from importlib import import_module
 from multiprocessing.sharedctypes import RawArray, RawValue
 from typing import TYPE_CHECKING
 
-from celery.signals import worker_shutting_down
 from billiard.process import current_process
+from celery.signals import worker_shutting_down
 from kombu.transport.sqlalchemy import Transport
 
 from workers.catalogue import ANALYSES

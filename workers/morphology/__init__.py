@@ -35,7 +35,6 @@ ANALYSIS = Analysis(
             "roughness": float,
             "regularity": float,
             "acrosome_percent": float,
-            "midpiece_um": float,
             "bend": float,
             "tail_um": float,
             "tail_heads": float,

@@ -26,7 +26,7 @@ def measure(head: Head, tail: Tail | None, head_px: float, mpp: float | None) ->
         "acrosome_percent": 100 * head.acrosome_share,
     }
     if tail and tail.length >= _LEAST_TAIL_HEADS * head_px:
-        found |= {"bend": tail.bend(head), "midpiece_um": tail.midpiece * scale}
+        found["bend"] = tail.bend(head)
         # A trace that fades out early says nothing about how long the tail is.
         is_full = tail.length >= _FULL_TAIL_HEADS * head_px
         if tail.is_whole and (is_full or tail.ends_bluntly):

@@ -23,13 +23,13 @@ def read_polygons(path: Path, name: str, mpp: float = 1) -> pd.DataFrame:
     for cell in parts.values():
         for nucleus in cell["Nucleus"]:  # a few cells have two heads, or share a number
             caps = [cap for cap in cell["Acrosome"] if _gap(cap, nucleus) < 10]
-            row = _measure_head(nucleus, caps) | {"midpiece_um": np.nan, "tail_um": np.nan}
+            row = _measure_head(nucleus, caps) | {"tail_um": np.nan}
             if len(cell["Nucleus"]) == 1 and cell["Midpiece"]:
                 row |= _measure_tail(row, cell["Midpiece"][0], cell["Tail"])
             rows.append(row)
     cells = pd.DataFrame(rows)
     cells["tail_heads"] = cells["tail_um"] / cells["length_um"].median()
-    cells[["length_um", "width_um", "midpiece_um", "tail_um"]] *= mpp
+    cells[["length_um", "width_um", "tail_um"]] *= mpp
     return cells.assign(area_um2=cells["area_um2"] * mpp**2)
 
 
@@ -64,11 +64,10 @@ def _measure_tail(head: dict[str, float], midpiece: Array, tail: list[Array]) ->
         np.array([moments["m10"], moments["m01"]]) / moments["m00"] - neck, -head["angle"]
     )
     row = {
-        "midpiece_um": _length(midpiece),
         "bend": np.degrees(np.arctan2(abs(across), abs(along))),
     }
     if tail:
-        row["tail_um"] = row["midpiece_um"] + sum(map(_length, tail))
+        row["tail_um"] = _length(midpiece) + sum(map(_length, tail))
         reach = np.hypot(*(np.concatenate(tail) - neck).T).max()
         row["tail_straightness"] = min(reach / row["tail_um"], 1)
     return row

@@ -35,7 +35,6 @@ class Tail:
 
     path: Array
     """From the neck to the tip. It is the neck alone if no tail was found."""
-    midpiece: float
     is_whole: bool
     """False if it runs out of the field, or under a head."""
     ends_bluntly: bool
@@ -75,10 +74,7 @@ def trace_tails(image: Array, heads: Sequence[Head], head_px: float) -> list[Tai
     tails = []
     for path in paths:
         x, y = np.clip(path[-1].round(), 0, np.array(hidden.shape[::-1]) - 1).astype(int)
-        midpiece = _midpiece(density, path) / zoom
-        tails.append(
-            Tail((path + 0.5) / zoom - 0.5, midpiece, not hidden[y, x], _is_blunt(density, path))
-        )
+        tails.append(Tail((path + 0.5) / zoom - 0.5, not hidden[y, x], _is_blunt(density, path)))
     return tails
 
 
@@ -175,15 +171,3 @@ def _is_blunt(density: Array, path: Array) -> bool:
     beyond = _contrast(density, ahead, fan, _SIDES_PX).mean(1).max()
     tip = np.median(own[-5:-1])
     return bool(tip > 0.6 * np.median(own[len(own) // 2 :]) and beyond < 0.25 * tip)
-
-
-def _midpiece(density: Array, path: Array) -> float:
-    """The length at which the stain across the tail falls off most, between 0.6 and 2 heads."""
-    if len(path) < 14:
-        return np.nan
-    start, steps = path[:13], np.diff(path[:14], axis=0)
-    across = steps[:, None, ::-1] * (-1, 1) / _STEP_PX * np.arange(-7, 8)[:, None]
-    sections = _sample(density, (start + steps / 2)[:, None] + across)
-    stain = np.log(np.maximum(sections[:, 3:-3].mean(1) - sections.min(1), _FAINTEST))
-    drops = [stain[max(n - 3, 1) : n].mean() - stain[n : n + 3].mean() for n in range(3, 11)]
-    return float((3 + np.argmax(drops)) * _STEP_PX)

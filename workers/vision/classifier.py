@@ -35,9 +35,12 @@ def classify(model: Model, crops: Array) -> Decisions:
     step = max(_BATCH_PIXELS // network.backbone.side**2, 2)
     for start in range(0, len(crops), step):
         rows = slice(start, start + step)
-        found = network.explain(as_batch(crops[rows], model.device), manifest.multi_label)
-        logits[rows], maps = (values.cpu().numpy() for values in found)
-        heat.extend(maps)
+        batch = as_batch(crops[rows], model.device)
+        # A head that is not aligned may point anywhere, so each quarter turn gets a vote.
+        turns = range(1 if manifest.framing == "aligned" else 4)
+        found = [network.explain(batch.rot90(n, (2, 3)), manifest.multi_label) for n in turns]
+        logits[rows] = np.mean([votes.cpu().numpy() for votes, _ in found], axis=0)
+        heat.extend(found[0][1].cpu().numpy())
     return Decisions(logits, chances(logits / manifest.temperature, manifest.multi_label), heat)
 
 
