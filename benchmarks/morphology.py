@@ -99,7 +99,7 @@ def mhsma(folder: Path) -> None:
             Image.fromarray(image).save(cells / name)
         rows.append(pd.DataFrame({"file": names, "split": part, **labels}))
     pd.concat(rows).to_csv(cells / "labels.csv", index=False)
-    evaluate(cells, folder / "out", "--framing=raw")
+    evaluate(cells, folder / "out", "--framing=raw", "--effort=4", "--rate=1.2e-3")
     print(pd.read_csv(folder / "out/classes.csv").iloc[:, 1:].to_string(index=False))
 
 

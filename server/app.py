@@ -28,6 +28,7 @@ from server.api import (
     reviews,
     schedules,
     studies,
+    videos,
 )
 from server.api.schemas import PREFIX, Problem
 from server.lab import Lab
@@ -39,7 +40,7 @@ from workers.parameters import settings_of
 from workers.settings import Settings
 
 _ROUTES = (
-    *(studies, files, jobs, pictures, schedules, examples, own_account, administration),
+    *(studies, files, jobs, pictures, videos, schedules, examples, own_account, administration),
     *(reviews, cards, checks, comparisons, models, microscopes),
 )
 _HEADERS = {

@@ -44,9 +44,7 @@ def slide_key(job: Job, used: JobInput) -> str:
 
 def draw(jobs: Sequence[Job], detections: int, fields: int) -> Drawn:
     slides = {
-        slide_key(job, used): current.applied(job, current.stamp(job), used)
-        for job in jobs
-        for used in job.inputs
+        slide_key(job, used): current.rows_of(job, used) for job in jobs for used in job.inputs
     }
     primordial_um = SPECIES[jobs[0].parameters["species"]].primordial_diameter_um
     drawn = checking.draw(slides, primordial_um, (detections, fields), np.random.default_rng())

@@ -67,6 +67,10 @@ def _predicted(job: Job, used: JobInput | None) -> Tables:
     return rows if used else in_order(rows, [each.name for each in job.inputs])
 
 
+def rows_of(job: Job, used: JobInput) -> Tables:
+    return applied(job, stamp(job), used)
+
+
 def reviews_of(job: Job, inputs: Sequence[JobInput]) -> Reviews:
     found = read_reviews(reader(), job.kind, [sample_id := job.sample_id or 0])
     own = {
@@ -98,12 +102,18 @@ def _summary(job: Job, stamp: str, correction: "Correction | None") -> Summary:
 
 def _revised(job: Job, stamp: str, correction: "Correction | None", folder: Path | None) -> Summary:
     summary = Summary.model_validate(job.summary)
-    if stamp and is_reviewable(job) and reviews_of(job, job.inputs):
+    if stamp and is_reviewable(job) and (reviewed := list(reviews_of(job, job.inputs))):
         from workers.revision import revised
 
         parameters = parameters_of(reader(), lab().disk, job)
         summary = revised(
-            ANALYSES[job.kind], parameters, summary, _sources(job), applied(job, stamp), folder
+            ANALYSES[job.kind],
+            parameters,
+            summary,
+            _sources(job),
+            applied(job, stamp),
+            reviewed,
+            folder,
         )
     return correction.apply(summary, applied(job, stamp)) if correction else summary
 

@@ -19,17 +19,19 @@ from workers.formats.names import Finder
 from workers.inputs import bundled, suited, without_shared_folder
 from workers.jobs import lifecycle
 from workers.parameters import Parameters, settings_of
-from workers.store.tables import Job, JobInput, Microscope, Promotion, Sample
+from workers.store.tables import Job, JobInput, Microscope, Promotion, Sample, Study
 
 Chosen = Sequence[tuple[int, str | None]]
 """File ids, each with what the tables should call it."""
 
 
 def checked(analysis: Analysis, action: Action, settings: Mapping[str, Any]) -> Parameters:
-    """A model that the settings name must be of a study that the user may see."""
+    """A named model must be of a study that the user may see, or be promoted in one."""
 
     def find_model(name: str) -> Path:
-        makers = access.visible(Job).where(lifecycle.model_maker(name), Job.kind == analysis.kind)
+        lent = access.visible(Study).join(Promotion).where(Promotion.model == name)
+        makers = select(Job) if reader().scalar(lent.limit(1)) else access.visible(Job)
+        makers = makers.where(lifecycle.model_maker(name), Job.kind == analysis.kind)
         if not (maker := reader().scalar(makers)):
             names = [*model.shipped_models, "job-ID of a job that made one"]
             raise ValueError(f"There is no model {name}: choose {' or '.join(names)}")

@@ -146,7 +146,7 @@ class Reviewing(Protocol):
 
     def checked(self, tables: Tables, /) -> Checked: ...
     def revise(
-        self, finished: Finished, parameters: Any, models: Records, folder: Path | None, /
+        self, finished: Finished, parameters: Any, summary: "Summary", folder: Path | None, /
     ) -> Findings:
         """Like `conclude`. Files are written only if there is a folder."""
 

@@ -81,6 +81,8 @@ class Setting:
     """text, flag, choice, model or inputs."""
     choices: list[str]
     required: bool
+    is_of_one_sample: bool
+    """Whether it names a sample's own files or sections, so that a schedule cannot use it."""
 
 
 @cache
@@ -91,7 +93,8 @@ def settings_of(parameters: type[Parameters]) -> list[Setting]:
         kind = "flag" if field.get("type") == "boolean" else "choice" if choices else "text"
         kind = "model" if name == "model" else field.get("x-kind", kind)
         about = name, field["title"], field["description"], field.get("default")
-        settings.append(Setting(*about, kind, choices, name in schema["required"]))
+        is_own = kind == "inputs" or field.get("x-of-one-sample", False)
+        settings.append(Setting(*about, kind, choices, name in schema["required"], is_own))
     return settings
 
 

@@ -24,27 +24,18 @@ def revised(
     summary: Summary,
     sources: Sequence[Input],
     applied: Tables,
-    folder: Path | None = None,
+    reviewed: Sequence[str],
+    folder: Path | None,
 ) -> Summary:
-    """With a `folder`, plots and further tables are drawn into it."""
+    """`reviewed` names the inputs with reviews. Plots and further tables go to any `folder`."""
     tables, models = accepted(applied), summary.models
     finished = Finished(sources, tables, not summary.no_total)
-    findings = analysis.reviewing.revise(finished, parameters, models, folder)
+    findings = analysis.reviewing.revise(finished, parameters, summary, folder)
     figures = [*analysis.summary.summarise(tables, parameters, models), *findings.figures]
-    own = by_file(tables, [source.name for source in sources])
-    files = [
-        each.model_copy(
-            update={
-                "figures": {
-                    f.key: f.value
-                    for f in analysis.summary.summarise(own[each.file], parameters, models)
-                }
-            }
-        )
-        if each.file in own
-        else each
-        for each in summary.files
-    ]
+    files = {each.file: each for each in summary.files}
+    for name, own in by_file(tables, reviewed).items():
+        found = analysis.summary.summarise(own, parameters, models)
+        files[name] = files[name].model_copy(update={"figures": {f.key: f.value for f in found}})
     details = {detail.title: detail for detail in summary.details}
     details |= {title: as_detail(title, rows) for title, rows in findings.details.items()}
     changes = {
@@ -52,7 +43,7 @@ def revised(
         "notes": findings.notes,
         "details": list(details.values()),
         "plots": findings.plots or summary.plots,
-        "files": files,
+        "files": list(files.values()),
     }
     return summary.model_copy(update=figures_as_fields(figures, summary.no_total) | changes)
 

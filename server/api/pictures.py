@@ -1,13 +1,12 @@
 """The images and marks that a result is checked on. Image libraries load on first use."""
 
 from functools import lru_cache
-from threading import BoundedSemaphore, Lock
+from threading import Lock
 from typing import TYPE_CHECKING
 
 from cachetools import LRUCache, cached
-from flask import Response, abort, send_file
+from flask import Response, abort
 from pydantic import BaseModel, Field
-from pydantic_core import to_json
 
 from server import access, current
 from server.api import schemas
@@ -15,9 +14,8 @@ from server.api.reviews import Pixel
 from server.api.schemas import Reply
 from server.context import lab
 from tracker.errors import InputError
-from workers.analysis import Input, Tables
+from workers.analysis import Input
 from workers.catalogue import ANALYSES
-from workers.store.tables import Job, JobInput
 
 if TYPE_CHECKING:
     from tracker.types import Array
@@ -26,10 +24,9 @@ if TYPE_CHECKING:
 
 api = schemas.blueprint("pictures")
 
-_INPUT = "/jobs/<int:id>/inputs/<int:input_id>"
+INPUT = "/jobs/<int:id>/inputs/<int:input_id>"
 _TILE_PX = 512
 _THUMBNAIL_PX, _CROP_PX = 160, 300
-_CONVERTING = BoundedSemaphore(2)
 
 
 class ByInput(BaseModel):
@@ -52,20 +49,15 @@ class Crop(schemas.Request):
     explained: bool = False
 
 
-class Frames(schemas.Request):
-    first: int = Field(0, ge=0)
-    last: int = Field(300, ge=0)
-
-
-class OneTrack(schemas.Request):
-    track: schemas.Text
-
-
-@api.get(f"{_INPUT}/marks", responses={200: None})
+@api.get(f"{INPUT}/marks", responses={200: None})
 def marks(path: ByInput) -> Reply:
     """Get the rings and paths to draw on an input, and where its picture or tiles lie."""
     job, used = access.result(path.id, path.input_id)
-    analysis, source, tables = ANALYSES[job.kind], lab().disk.input(used), _rows(job, used)
+    analysis, source, tables = (
+        ANALYSES[job.kind],
+        lab().disk.input(used),
+        current.rows_of(job, used),
+    )
     view: dict[str, float | None]
     if analysis.zoomable:
         view = _slide(source, used.sha256).bounds._asdict() | {"tile": _TILE_PX, "downsample": 1}
@@ -76,10 +68,10 @@ def marks(path: ByInput) -> Reply:
     view["mpp"] = scales[0] if scales else job.parameters["mpp"]
     if analysis.moving and tables["videos"]["head_px"].notna().all():
         view |= {name: float(tables["videos"][name].iloc[0]) for name in ("frames", "fps")}
-    return _json({"view": view, "marks": analysis.picture.marks(tables)})
+    return schemas.large_reply({"view": view, "marks": analysis.picture.marks(tables)})
 
 
-@api.get(f"{_INPUT}/crop", responses={200: None})
+@api.get(f"{INPUT}/crop", responses={200: None})
 def crop(path: ByInput, query: Crop) -> Reply:
     """Get a square around a follicle or a cell, as JPEG."""
     import numpy as np
@@ -104,45 +96,14 @@ def crop(path: ByInput, query: Crop) -> Reply:
     return _jpeg(portrait(image, seen, _CROP_PX, query.explained))
 
 
-@api.get(f"{_INPUT}/video", responses={200: None})
-def video(path: ByInput) -> Reply:
-    """Get a copy of a video that browsers play: H.264, with frame n at n / 30 seconds."""
-    from workers.motility.playback import playable
-
-    _, used = _tracked(path)
-    with _CONVERTING:
-        copy = playable(lab().disk.input(used))
-    response = send_file(copy, "video/mp4")
-    response.cache_control.private = True
-    return response
-
-
-@api.get(f"{_INPUT}/tracks", responses={200: None})
-def tracks(path: ByInput, query: Frames) -> Reply:
-    """Get each track's points in some frames."""
-    from workers.motility.playback import paths_between
-
-    return _json({"tracks": paths_between(_rows(*_tracked(path)), query.first, query.last)})
-
-
-@api.get(f"{_INPUT}/track", responses={200: None})
-def track(path: ByInput, query: OneTrack) -> Reply:
-    """Get one track's path, smoothed path and scores."""
-    from workers.motility.playback import one_track
-
-    job, used = _tracked(path)
-    found = one_track(_rows(job, used), query.track, job.parameters["smoothing"])
-    return _json(found or abort(404, "There is no such track."))
-
-
-@api.get(f"{_INPUT}/picture", responses={200: None})
+@api.get(f"{INPUT}/picture", responses={200: None})
 def picture(path: ByInput) -> Reply:
     """Get a photograph, a video's first frame or a slide's overview, as JPEG."""
     job, used = access.result(path.id, path.input_id)
     return _jpeg(_backdrop(job.kind, lab().disk.input(used), used.sha256).image)
 
 
-@api.get(f"{_INPUT}/thumbnail", responses={200: None})
+@api.get(f"{INPUT}/thumbnail", responses={200: None})
 def thumbnail(path: ByInput) -> Reply:
     """Get a small copy of the picture."""
     from workers.formats.images import rescale
@@ -152,7 +113,7 @@ def thumbnail(path: ByInput) -> Reply:
     return _jpeg(rescale(image, min(_THUMBNAIL_PX / max(image.shape[:2]), 1)))
 
 
-@api.get(f"{_INPUT}/tiles/<int:halvings>/<int:column>/<int:row>", responses={200: None})
+@api.get(f"{INPUT}/tiles/<int:halvings>/<int:column>/<int:row>", responses={200: None})
 def tile(path: ByTile) -> Reply:
     """Get a tile of a slide's scanned area, halved in size that many times."""
     from workers.formats.slides import Box
@@ -167,19 +128,6 @@ def tile(path: ByTile) -> Reply:
     if min(box.width, box.height) <= 0:
         abort(404, "There is no such tile.")
     return _jpeg(_read(source, used.sha256, box, 2**path.halvings))
-
-
-def _tracked(path: ByInput) -> tuple[Job, JobInput]:
-    job, used = access.result(path.id, path.input_id)
-    return (job, used) if ANALYSES[job.kind].moving else abort(404, "The input is not a video.")
-
-
-def _rows(job: Job, used: JobInput) -> Tables:
-    return current.applied(job, current.stamp(job), used)
-
-
-def _json(content: object) -> Response:
-    return Response(to_json(content, inf_nan_mode="null"), mimetype="application/json")
 
 
 def _read(source: Input, sha256: str | None, box: "Box", downsample: float) -> "Array":

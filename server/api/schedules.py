@@ -17,6 +17,7 @@ from server.context import lab, reader, user
 from workers.catalogue import ANALYSES
 from workers.jobs import folders, morning
 from workers.nights import Window
+from workers.parameters import settings_of
 from workers.store.tables import UNFINISHED, Job, Root, Sample, Schedule, Study, as_time
 
 api = schemas.blueprint("schedules")
@@ -92,8 +93,9 @@ def add_schedule(path: ById, body: NewSchedule) -> Reply:
         study.id, ANALYSES[body.kind], "analyse", body.parameters, body.microscope
     )
     parameters = launch.checked(ANALYSES[body.kind], "analyse", given).model_dump()
-    if parameters.get("control"):
-        abort(422, "A schedule cannot name a control. Choose a saved hyperactivation model.")
+    for setting in settings_of(ANALYSES[body.kind].parameters):
+        if setting.is_of_one_sample and parameters[setting.name]:
+            abort(422, f"A schedule cannot set {setting.name}, which differs between samples.")
     _check_mail(body.email)
     schedule = Schedule(
         study_id=study.id,

@@ -14,6 +14,7 @@ from pydantic import (
     Field,
     StringConstraints,
 )
+from pydantic_core import to_json
 from sqlalchemy import ColumnElement, or_, true
 from sqlalchemy.orm import QueryableAttribute
 
@@ -35,6 +36,11 @@ def blueprint(name: str) -> APIBlueprint:
 
 def reply(model: BaseModel, status: int = 200) -> Reply:
     return jsonify(model.model_dump(mode="json")), status
+
+
+def large_reply(content: object) -> Response:
+    """For many marks or points, which pydantic writes far faster than Flask does."""
+    return Response(to_json(content, inf_nan_mode="null"), mimetype="application/json")
 
 
 def attachment(content: bytes, name: str) -> Response:

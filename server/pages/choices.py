@@ -26,5 +26,9 @@ def form_choices(study: Study) -> Choices:
     for job in reader().scalars(makers.order_by(Job.id.desc()).limit(200)):
         about = f"{job.parameters['species']}, {job.study.name}, {job.created_at:%Y-%m-%d}"
         models[job.kind].append((f"job-{job.id}", about))
+    promoted = launch.promoted(reader(), study.id)
+    for (kind, species), name in promoted.items():  # it may be of a study that the user cannot see
+        if name.startswith("job-") and name not in dict(models[kind]):
+            models[kind].append((name, f"{species}, promoted"))
     microscopes = reader().scalars(select(Microscope).order_by(Microscope.name)).all()
-    return Choices(models, launch.promoted(reader(), study.id), microscopes)
+    return Choices(models, promoted, microscopes)

@@ -180,6 +180,8 @@ def test_a_track_is_excluded_and_put_back(portal, examples, tmp_path):
     assert int(name) not in portal.table(job, "points.csv")["track"].tolist()
     assert portal.review(job, review | {"value": "include"})["total"] == job["summary"]["total"]
 
+    assert "published gate" in " ".join(portal.job(job["id"])["summary"]["notes"])
+
     (tmp_path / "copy.mp4").write_bytes(portal.get(f"{shown}/video").data)
     with av.open(tmp_path / "copy.mp4") as copy:
         assert [round(frame.time * 30, 3) for frame in copy.decode(video=0)] == list(range(120))

@@ -27,7 +27,9 @@ def _checked_places(text: str) -> str:
     return ", ".join(f"{slide}:{section}" for slide, section in places(text))
 
 
-Places = Annotated[str, AfterValidator(_checked_places)]
+Places = Annotated[
+    str, AfterValidator(_checked_places), Field(json_schema_extra={"x-of-one-sample": True})
+]
 Length = Annotated[Number, Field(gt=0, le=100)]
 
 

@@ -13,6 +13,7 @@ from workers.analysis import Findings, Finished, Records, Tables
 from workers.follicles import SMALLEST, STAGES, FollicleParameters, outlines, ovary, places
 from workers.follicles.picture import colour_of
 from workers.formats.overlays import GREY
+from workers.formats.summary import Summary
 from workers.reviews import Checked, Choice, Review, Reviews, found_at
 from workers.reviews import places as reviewed_places
 from workers.species import SPECIES
@@ -176,7 +177,7 @@ def checked(tables: Tables) -> Checked:
 
 
 def revise(
-    finished: Finished, parameters: FollicleParameters, models: Records, folder: Path | None
+    finished: Finished, parameters: FollicleParameters, summary: Summary, folder: Path | None
 ) -> Findings:
     sections, names = finished.tables["sections"], [source.name for source in finished.sources]
 
@@ -187,7 +188,7 @@ def revise(
 
     lost = ", ".join(f"{slide}:{kept(slide, after)}" for slide, after in places(parameters.lost))
     settled = parameters.model_copy(update={"exclude": "", "lost": lost})
-    findings = ovary.conclude(finished, settled, classes(models), folder)
+    findings = ovary.conclude(finished, settled, classes(summary.models), folder)
     rows = finished.tables["follicles"]
     added = int(rows["predicted"].isna().sum())
     restaged = int((rows["predicted"].notna() & (rows["predicted"] != rows["stage"])).sum())

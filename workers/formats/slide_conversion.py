@@ -1,5 +1,6 @@
 """Give OpenSlide a file that it reads correctly, converting it once if it must."""
 
+import logging
 from pathlib import Path
 from uuid import uuid4
 
@@ -18,6 +19,7 @@ _PYRAMID_FROM_PIXELS = 64 * 10**6
 """With no level smaller than this, each zoomed-out view would read too much."""
 _LOADERS = ("tiffload", "pngload", "jpegload")
 
+logging.getLogger("pyvips").setLevel(logging.ERROR)  # damage is refused with a sentence
 pyvips.cache_set_max(0)  # it remembers files by name, and holds them open
 
 

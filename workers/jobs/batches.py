@@ -120,9 +120,11 @@ class Watcher:
             jobs = select(Job).where(
                 Job.sample_id == (sample.id if sample else 0), Job.kind == schedule.kind
             )
-            earlier = session.scalar(jobs.order_by(Job.id.desc()).limit(1))
-            if earlier and earlier.state in UNFINISHED:
+            before = session.scalars(jobs.order_by(Job.id.desc())).all()
+            if any(job.state in UNFINISHED for job in before):
                 return
+            alike = (job for job in before if job.summary and job.parameters == schedule.parameters)
+            earlier = next(alike, None)
             pickups = {
                 f.name: session.merge(Pickup(schedule_id=schedule.id, name=f.name, stamp=f.stamp))
                 for f in batch.files

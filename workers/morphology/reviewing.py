@@ -8,6 +8,7 @@ import pandas as pd
 
 from workers.analysis import Findings, Finished, Records, Tables
 from workers.formats.overlays import WHITE
+from workers.formats.summary import Summary
 from workers.formats.tables import as_shown
 from workers.morphology import SET_ASIDE, agreement, david, gallery
 from workers.morphology.picture import colour_of
@@ -89,7 +90,7 @@ def checked(tables: Tables) -> Checked:
 
 
 def revise(
-    finished: Finished, parameters: MorphologyParameters, models: Records, folder: Path | None
+    finished: Finished, parameters: MorphologyParameters, summary: Summary, folder: Path | None
 ) -> Findings:
     cells = finished.tables["cells"]
     said = cells["said"].dropna().tolist()
@@ -103,7 +104,7 @@ def revise(
     findings = Findings(
         figures=agreement.levels(answers),
         notes=[
-            *notes(finished.tables, parameters, models),
+            *notes(finished.tables, parameters, summary.models),
             f"{len(said)} cells were reviewed, and {changed} of them given another label.",
         ],
         details={"Defect profile": defect_profile(finished.tables)},

@@ -7,6 +7,7 @@ import pandas as pd
 
 from workers.analysis import Findings, Finished, Records, Tables
 from workers.formats.overlays import GREY, SKY
+from workers.formats.summary import Summary
 from workers.motility import MotilityParameters, summary
 from workers.reviews import Checked, Choice, Reviews, found_at
 
@@ -42,13 +43,14 @@ def checked(_: Tables) -> Checked:
 
 
 def revise(
-    finished: Finished, parameters: MotilityParameters, _: Records, folder: Path | None
+    finished: Finished, parameters: MotilityParameters, before: Summary, folder: Path | None
 ) -> Findings:
     from workers.motility.plots import plot_distributions
 
     if folder:
         plot_distributions(finished.tables, folder / "distributions.png")
+    kept = [note for note in before.notes if "hyperactivation" in note.lower()]
     note = "Tracks that were excluded in review are left out of the figures and tables."
     if parameters.control or parameters.model:
         note += " The hyperactivation model, its table and its plots are from before that."
-    return Findings(notes=[*summary.notes(finished.tables, parameters), note])
+    return Findings(notes=[*summary.notes(finished.tables, parameters), *kept, note])

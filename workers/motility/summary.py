@@ -5,7 +5,6 @@ many times. Each track is weighted by the share of its video that it lasts, whic
 person would count in a typical frame.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -51,7 +50,7 @@ def weights(tables: Tables) -> "pd.Series[float]":
 
 def summarise(tables: Tables, parameters: MotilityParameters, _: Records = ()) -> list[Figure]:
     tables = of_sample(tables)
-    tracks, weight = tables["tracks"], weights(tables)
+    tracks, weight, rates = tables["tracks"], weights(tables), tables["videos"]["fps"]
     passing = float(tables["videos"]["passing_cells"].sum())
     motile, cells = tracks["grade"] != "d", float(weight.sum()) + passing
 
@@ -74,6 +73,7 @@ def summarise(tables: Tables, parameters: MotilityParameters, _: Records = ()) -
         Figure("cells", "Cells in view", round(cells, 1)),
         Figure("tracks", "Tracks scored", len(tracks)),
         *(Figure(key, label, median(key), unit) for key, (label, unit) in MEDIANS.items()),
+        Figure("fps", "Frame rate", round(float(rates.median()), 2) if len(rates) else None, "Hz"),
     ]
 
 
@@ -131,10 +131,10 @@ def notes(tables: Tables, parameters: MotilityParameters) -> list[str]:
 def rules(summary: Mapping[str, Any]) -> list[str]:
     """Kinematics depend on the frame rate, and hyperactivation on what it was judged against."""
     settings = summary["parameters"]
-    rates = sorted({f"{fps:.2g}" for fps in map(float, _rates(summary["notes"]))})
+    fps = summary["total"].get("fps")
     reference = settings["model"] or ("own control" if settings["control"] else "published gate")
     return [
-        f"{' and '.join(f'{float(rate):g}' for rate in rates)} frames a second",
+        f"about {float(f'{fps:.2g}'):g} frames a second" if fps else "frame rate not recorded",
         f"smoothing {settings['smoothing']:g} s",
         f"hyperactivation by {reference}",
     ]
@@ -148,9 +148,3 @@ def methods(summaries: Sequence[Summary]) -> str:
         "ratios are medians over motile cells, each weighted by its time in view. Grades follow "
         "the WHO manual's 6th edition."
     )
-
-
-def _rates(written: Sequence[str]) -> list[str]:
-    """A summary states its frame rates only in its first note."""
-    stated = re.search(r"here (.+) frames a second", " ".join(written[:1]))
-    return stated[1].split(", ") if stated else []

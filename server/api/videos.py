@@ -1,0 +1,65 @@
+"""A video and its tracks, for the player."""
+
+from threading import BoundedSemaphore
+
+from flask import abort, send_file
+from pydantic import Field
+
+from server import access, current
+from server.api import schemas
+from server.api.pictures import INPUT, ByInput
+from server.api.schemas import Reply
+from server.context import lab
+from workers.catalogue import ANALYSES
+from workers.store.tables import Job, JobInput
+
+api = schemas.blueprint("videos")
+
+_CONVERTING = BoundedSemaphore(2)
+
+
+class Frames(schemas.Request):
+    first: int = Field(0, ge=0)
+    last: int = Field(300, ge=0)
+
+
+class OneTrack(schemas.Request):
+    track: schemas.Text
+
+
+@api.get(f"{INPUT}/video", responses={200: None})
+def video(path: ByInput) -> Reply:
+    """Get a copy of a video that browsers play: H.264, with frame n at n / 30 seconds."""
+    from workers.motility.playback import playable
+
+    _, used = _tracked(path)
+    with _CONVERTING:
+        copy = playable(lab().disk.input(used))
+    response = send_file(copy, "video/mp4")
+    response.cache_control.private = True
+    return response
+
+
+@api.get(f"{INPUT}/tracks", responses={200: None})
+def tracks(path: ByInput, query: Frames) -> Reply:
+    """Get each track's points in some frames."""
+    from workers.motility.playback import paths_between
+
+    return schemas.large_reply(
+        {"tracks": paths_between(current.rows_of(*_tracked(path)), query.first, query.last)}
+    )
+
+
+@api.get(f"{INPUT}/track", responses={200: None})
+def track(path: ByInput, query: OneTrack) -> Reply:
+    """Get one track's path, smoothed path and scores."""
+    from workers.motility.playback import one_track
+
+    job, used = _tracked(path)
+    found = one_track(current.rows_of(job, used), query.track, job.parameters["smoothing"])
+    return schemas.large_reply(found or abort(404, "There is no such track."))
+
+
+def _tracked(path: ByInput) -> tuple[Job, JobInput]:
+    job, used = access.result(path.id, path.input_id)
+    return (job, used) if ANALYSES[job.kind].moving else abort(404, "The input is not a video.")
