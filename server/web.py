@@ -24,6 +24,8 @@ def listen(lab: Lab) -> socket.socket:
     except OSError as error:
         cause = (error.strerror or "").partition(" (")[0]
         raise InputError(f"{shown}:{port}: {cause}. Choose another --port or --host.") from error
+    # Without this, an answer waits 40 ms between its headers and its body.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with lab.database.write() as session:
         secret = accounts.new_setup_link(session)
     lab.database.engine.dispose()

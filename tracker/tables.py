@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from io import StringIO
-from itertools import islice, zip_longest
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -172,12 +172,12 @@ def _as_text(cell: object) -> str:
 
 
 def _table(headings: list[str], rows: Iterable[Sequence[str]], line: int, delimiter: str) -> Table:
-    columns = zip_longest(*rows, fillvalue="")
-    cells = pd.DataFrame(
-        {n: [*map(str.strip, texts)] for n, texts in enumerate(columns)}, dtype=object
-    )
-    cells.index += line + 1
-    cells = cells[(cells != "").any(axis=1)]
+    # Tuples of text are dropped from the garbage collector's books, which lists are not.
+    stripped = (tuple(map(str.strip, row)) for row in rows)
+    kept = {number: row for number, row in enumerate(stripped, line + 1) if any(row)}
+    cells = pd.DataFrame(list(kept.values()), list(kept), dtype=object)
+    if len({*map(len, kept.values())}) > 1:
+        cells = cells.fillna("")
     if (extra := (cells.iloc[:, len(headings) :] != "").any(axis=1)).any():
         raise InputError(
             f"Line {extra.idxmax()} has more values than there are headings. If it has decimal "

@@ -1,6 +1,7 @@
 """The one writer of result tables."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -55,12 +56,14 @@ def as_csv(rows: pd.DataFrame) -> str:
     ).to_csv(index=False, lineterminator="\n")
 
 
+def _defused(texts: "pd.Series[str]") -> "pd.Series[str]":
+    risky = [text for text in texts.dropna().unique() if re.match(r"\s*[=+\-@]|[\t\r]", text)]
+    return texts.mask(texts.isin(risky), "'" + texts) if risky else texts
+
+
 def _for_csv(rows: pd.DataFrame) -> pd.DataFrame:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    texts = {
-        column: rows[column].str.replace(r"^(?=\s*[=+\-@]|[\t\r])", "'", regex=True)
-        for column in rows.columns[rows.dtypes == "str"]
-    }
+    texts = {column: _defused(rows[column]) for column in rows.columns[rows.dtypes == "str"]}
     flags = {
         str(column): values.astype("string").str.lower()
         for column, values in rows.select_dtypes("boolean").items()

@@ -25,7 +25,7 @@ from workers.vision.classifier import Decisions, classify, crop_px
 from workers.vision.manifest import Manifest
 from workers.vision.model_files import Model, load, shipped
 
-_ROOM_FOR_A_TAIL = 6
+_ROOM_FOR_A_TAIL = 9
 """In head lengths. No tail is traced in a smaller image."""
 
 

@@ -15,6 +15,7 @@ from workers.vision.points import Points, suppress
 
 FEWEST_PIXELS = 12
 _HEAD_LENGTHS_PX = (20, 34, 58, 98, 166)
+_CLEAR = 0.6
 _MOST_PIXELS = 3e6
 """No smear is photographed so widely that the detector would need to see more than this."""
 
@@ -53,9 +54,8 @@ def find_heads(model: Model, image: Array, head_px: float | None) -> Points:
     """Every head in a field. With no `head_px`, use the scale at which heads stand out best."""
     if head_px is None:
         least = model.manifest.threshold
-        best = max(
-            _at_each_scale(model, image, least), key=lambda h: ((h.score - least) ** 2).sum()
-        )
+        found = (_at_scale(model, image, px, least) for px in _scales(model, image))
+        best = max(found, key=lambda heads: ((heads.score - least) ** 2).sum())
         if not len(best):
             return best
         head_px = float(np.median(best.size))
@@ -67,19 +67,27 @@ def central_head(model: Model, image: Array) -> Points:
     """The one head that a crop was cut around, or its middle if nothing there looks like a head."""
     extent = np.array(image.shape[1::-1])
     middle = (extent - 1) / 2
-    heads = Points.join(_at_each_scale(model, image, threshold=0.15))
-    merit = heads.score * np.exp(-0.5 * (((heads.xy - middle) / (0.2 * extent)) ** 2).sum(1))
-    if merit.max(initial=0) < 0.08:
-        return Points.known([*middle, extent.min() / 3.5, 0])
-    return heads[merit.argmax(keepdims=True)]
+    best, most = Points.known([*middle, extent.min() / 3.5, 0]), 0.08
+    # The likeliest scale goes first, and a clear head in the middle ends the search.
+    for head_px in sorted(
+        _scales(model, image), key=lambda px: abs(np.log(3.5 * px / extent.min()))
+    ):
+        heads = _at_scale(model, image, head_px, threshold=0.15)
+        merit = heads.score * np.exp(-0.5 * (((heads.xy - middle) / (0.2 * extent)) ** 2).sum(1))
+        if merit.max(initial=0) > most:
+            best, most = heads[merit.argmax(keepdims=True)], merit.max()
+        if most > _CLEAR:
+            break
+    return best
 
 
-def _at_each_scale(model: Model, image: Array, threshold: float) -> list[Points]:
+def _scales(model: Model, image: Array) -> list[float]:
     height, width = image.shape[:2]
     smallest = model.manifest.object_px * (height * width / _MOST_PIXELS) ** 0.5
-    sizes = [size for size in _HEAD_LENGTHS_PX if smallest <= size <= min(height, width)]
-    found = []
-    for head_px in sizes or [max(smallest, _HEAD_LENGTHS_PX[0])]:
-        heads = detect(model, image, head_px, threshold)
-        found.append(heads[np.abs(np.log(heads.size / head_px)) < np.log(1.6)])
-    return found
+    sizes: list[float] = [px for px in _HEAD_LENGTHS_PX if smallest <= px <= min(height, width)]
+    return sizes or [max(smallest, _HEAD_LENGTHS_PX[0])]
+
+
+def _at_scale(model: Model, image: Array, head_px: float, threshold: float) -> Points:
+    heads = detect(model, image, head_px, threshold)
+    return heads[np.abs(np.log(heads.size / head_px)) < np.log(1.6)]

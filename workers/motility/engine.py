@@ -16,6 +16,7 @@ from tracker.scoring import score_tracks
 from tracker.video import open_video
 from workers.analysis import Findings, Finished, Input, Piece, Progress, Tables
 from workers.motility import ANALYSIS, MotilityParameters, hyperactivation, summary
+from workers.motility.picture import keep_extent
 from workers.motility.plots import plot_distributions
 from workers.species import SPECIES
 
@@ -107,6 +108,7 @@ def _imported(
     source: Input, parameters: MotilityParameters
 ) -> tuple[pd.DataFrame, dict[str, float]]:
     imported = read_tracks(source.path, parameters.mpp, parameters.fps, parameters.z_step)
+    keep_extent(source, imported.points)
     return imported.points.assign(at_edge=False), {
         "frames": imported.points["frame"].nunique(),
         "fps": imported.fps,

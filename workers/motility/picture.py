@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,7 @@ from workers.formats.overlays import (
 from workers.formats.tables import as_rows
 from workers.motility import ANALYSIS
 
+_EXTENT = "extent.npy"
 _TRAIL_S = 2
 _MOST_IMPORTED = 2000
 CAPTION = (
@@ -43,10 +45,22 @@ _VERDICTS = {
 }
 
 
+def keep_extent(source: Input, points: pd.DataFrame) -> None:
+    """Note where imported tracks lie, so that a picture of them need not read them again."""
+    source.cache.mkdir(parents=True, exist_ok=True)
+    np.save(
+        partial := source.cache / f"{uuid4().hex}.npy",
+        points[["x", "y"]].agg(["min", "max"]).to_numpy(float),
+    )
+    partial.replace(source.cache / _EXTENT)
+
+
 def backdrop(source: Input) -> Backdrop:
     if source.path.suffix.lower() not in ANALYSIS.table_suffixes:
         return from_grey(next(iter(open_video(source.path, fps=1))).image)
-    xy = parse(source.path).points[["x", "y"]].to_numpy(float)
+    if not (source.cache / _EXTENT).exists():
+        keep_extent(source, parse(source.path).points)
+    xy = np.load(source.cache / _EXTENT)
     step = (float(np.ptp(xy, axis=0).max()) or 1) / 960
     width, height = (np.ptp(xy, axis=0) / step).astype(int) + 40
     left, top = xy.min(0) - 20 * step

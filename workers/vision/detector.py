@@ -69,7 +69,9 @@ def look_closely(model: Model, image: Array, xy: Array, side: int) -> Points:
 def padding(image: Array) -> list[float]:
     """The colour put around an image. A mirror would show objects that are not there."""
     step = max(max(image.shape[:2]) // 64, 1)
-    return [float(value) for value in np.median(np.atleast_3d(image)[::step, ::step], axis=(0, 1))]
+    sample = np.atleast_3d(image)[::step, ::step]
+    ranked = np.sort(sample.reshape(-1, sample.shape[2]), axis=0, kind="stable").astype(float)
+    return list(((ranked[(len(ranked) - 1) // 2] + ranked[len(ranked) // 2]) / 2).tolist())
 
 
 def _as_points(xy: Array, cells: Array) -> Points:
