@@ -155,7 +155,7 @@ def _errors(pairs: pd.DataFrame) -> pd.DataFrame:
 
 def speed(_: Path) -> None:
     """From image files to classes, in a warm process on the same cores."""
-    paths = sorted((public_data() / "morphology/smids").glob("*/*"))[::2]
+    paths = sorted((public_data() / "morphology/smids").glob("*/*"))[::3]
     own = partial(analyse, "morphology", *paths, species="human", single=True)
     each_s = min(timed(own)[0] for _ in range(3)) / len(paths)
     network = optional("transformers").AutoModelForImageClassification.from_pretrained(VIT).eval()

@@ -48,5 +48,5 @@ ANALYSIS = Analysis(
     },
     most_bytes=2 * 10**9,
     batch=100,
-    together=10,
+    together=13,
 )

@@ -1,6 +1,6 @@
 """Find, outline, measure and classify the cells in photographs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from tracker.types import Array
 from workers.analysis import Findings, Finished, Input, Piece, Progress, Tables
 from workers.morphology import ANALYSIS, david, gallery
 from workers.morphology.framing import Frame, frame
-from workers.morphology.locate import FEWEST_PIXELS, heads_in, read_smear
+from workers.morphology.locate import FEWEST_PIXELS, find_in, outlined, read_smear
 from workers.morphology.measures import measure, set_aside
 from workers.morphology.outline import Head
 from workers.morphology.settings import MorphologyParameters
@@ -25,6 +25,7 @@ from workers.vision.classifier import Decisions, classify, crop_px
 from workers.vision.manifest import Manifest
 from workers.vision.model_files import Model, load, shipped
 
+_SMALL_BYTES = 10**6
 _ROOM_FOR_A_TAIL = 9
 """In head lengths. No tail is traced in a smaller image."""
 
@@ -72,7 +73,8 @@ def run(source: Input, piece: Piece, parameters: MorphologyParameters, _: Progre
 def run_together(pieces: Sequence[tuple[Input, Piece]], parameters: MorphologyParameters) -> Tables:
     """Networks are much faster on the cells of several photographs at once."""
     classifiers = _classifiers(parameters)
-    cells = [cell for each in pieces for cell in _cells(*each, classifiers, parameters)]
+    found = _photographs(pieces, parameters.single)
+    cells = [cell for each in found for cell in _cells(*each, classifiers, parameters)]
     judged = [cell for cell in cells if cell.views]
     decided, *on_debris = (
         classify(model, np.array([cell.views[n][1] for cell in judged]))
@@ -91,11 +93,27 @@ def run_together(pieces: Sequence[tuple[Input, Piece]], parameters: MorphologyPa
     return {"cells": pd.DataFrame([cell.row for cell in cells], columns=columns, dtype=object)}
 
 
+def _photographs(
+    pieces: Sequence[tuple[Input, Piece]], single: bool
+) -> Iterator[tuple[Input, Array, list[Head]]]:
+    """Each with its heads. Small ones are held until they can be outlined together."""
+    sources, found = [], []
+    for count, (source, piece) in enumerate(pieces, 1):
+        sources.append(source)
+        found.append((image := read_smear(source.path), find_in(image, piece["head_px"], single)))
+        if count == len(pieces) or image.nbytes > _SMALL_BYTES:
+            yield from zip(sources, (image for image, _ in found), outlined(found), strict=True)
+            sources, found = [], []
+
+
 def _cells(
-    source: Input, piece: Piece, classifiers: Sequence[Model], parameters: MorphologyParameters
+    source: Input,
+    image: Array,
+    heads: Sequence[Head],
+    classifiers: Sequence[Model],
+    parameters: MorphologyParameters,
 ) -> list[_Cell]:
-    image = read_smear(source.path)
-    if not (heads := heads_in(image, piece["head_px"], parameters.single)):
+    if not heads:
         return []
     typical = float(np.median([head.size for head in heads]))
     tails: Sequence[Tail | None] = [None] * len(heads)

@@ -10,7 +10,7 @@ from tracker.types import Array
 from workers.analysis import Input, Progress
 from workers.morphology.framing import frame
 from workers.morphology.labels import Labels
-from workers.morphology.locate import heads_at, heads_in, read_smear
+from workers.morphology.locate import find_in, heads_at, outlined, read_smear
 from workers.threads import in_parallel
 from workers.vision.classifier_training import CROP_PX, ROOMY_PX, Examples
 from workers.vision.manifest import Manifest
@@ -28,7 +28,11 @@ def cut_out(labels: Labels, manifests: Sequence[Manifest], progress: Progress) -
             image = read_smear(source.path)
             places = [xy for row in rows[source] if (xy := labels.spots[row].xy)]
             _check_places(places, len(rows[source]), image, manifests)
-            heads = heads_at(image, np.array(places)) if places else heads_in(image, None, True)
+            heads = (
+                heads_at(image, np.array(places))
+                if places
+                else outlined([(image, find_in(image, None, True))])[0]
+            )
         for row, head in zip(rows[source], heads, strict=True):
             for index, manifest in enumerate(manifests):
                 side = manifest.architecture.get("side", CROP_PX)

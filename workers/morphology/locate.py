@@ -1,5 +1,7 @@
 """Find the heads in a photograph, with or without knowing its scale."""
 
+from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -27,10 +29,9 @@ def read_smear(path: Path) -> Array:
     return image
 
 
-def heads_in(image: Array, head_px: float | None, single: bool) -> list[Head]:
+def find_in(image: Array, head_px: float | None, single: bool) -> Points:
     detector = load(shipped("smear-heads"), "smear-heads")
-    found = central_head(detector, image) if single else find_heads(detector, image, head_px)
-    return _outlined(image, found)
+    return central_head(detector, image) if single else find_heads(detector, image, head_px)
 
 
 def heads_at(image: Array, xy: Array) -> list[Head]:
@@ -42,12 +43,14 @@ def heads_at(image: Array, xy: Array) -> list[Head]:
     nearest = found[distances.argmin(1)]
     missed = distances.min(1) > nearest.size / 2
     nearest.xy[missed], nearest.size[missed] = xy[missed], np.median(found.size)
-    return _outlined(image, nearest)
+    return outlined([(image, nearest)])[0]
 
 
-def _outlined(image: Array, found: Points) -> list[Head]:
+def outlined(found: Sequence[tuple[Array, Points]]) -> list[list[Head]]:
+    """The heads of each image. The network is faster on those of several at once."""
     model = load(shipped("head-parts"), "head-parts")
-    return outline_heads(model, windows(model, image, found))
+    heads = iter(outline_heads(model, [own for each in found for own in windows(model, *each)]))
+    return [list(islice(heads, len(points))) for _, points in found]
 
 
 def find_heads(model: Model, image: Array, head_px: float | None) -> Points:

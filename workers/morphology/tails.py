@@ -15,7 +15,7 @@ _HEAD_PX, _STEP_PX = 30, 6
 """The field is brought to this size of head, and searched in steps of this length."""
 _LONGEST_HEADS = 13.5
 _BEAM = 40
-_TURNS = np.array([-0.6, -0.35, -0.17, -0.06, 0, 0.06, 0.17, 0.35, 0.6])
+_TURNS = np.array([-0.6, -0.35, -0.17, -0.06, 0, 0.06, 0.17, 0.35, 0.6], np.float32)
 _STIFFNESS, _STEADINESS = 14.0, 0.7
 """What a squared turn costs, and how much of that falls on changes of curve instead."""
 _GAIN, _DARKER, _FAINTER = 0.3, 0.1, 0.35
@@ -83,8 +83,8 @@ def _search(density: Array, covered: Array, necks: Array, angles: Array) -> list
     least = max(_ABOVE_NOISE * float(noise), _FAINTEST)
     first = np.linspace(-1.9, 1.9, _BEAM)
     count = len(necks)
-    xy = np.repeat(necks[:, None], _BEAM, 1)
-    heading = angles[:, None] + first
+    xy = np.repeat(necks[:, None], _BEAM, 1).astype(np.float32)
+    heading = (angles[:, None] + first).astype(np.float32)
     score = np.tile(-0.5 * first**2, (count, 1))
     best, turned = np.full_like(score, -1.0), np.zeros_like(score)
     cells, usual = np.arange(count)[:, None], np.full_like(score, 2.0)
@@ -134,22 +134,23 @@ def _search(density: Array, covered: Array, necks: Array, angles: Array) -> list
 
 def _best_distinct(scores: Array, places: Array, headings: Array) -> Array:
     """The best candidates for each cell, with near copies last so that rival lines survive."""
-    x, y = np.moveaxis(places // 2.5, -1, 0)
-    keys = (x * 2**16 + y) * 64 + headings % (2 * np.pi) // 0.15
-    order = np.lexsort((-scores, keys), axis=1)
+    x, y = np.moveaxis(np.floor(places * 0.4), -1, 0).astype(float)
+    turns = headings / (2 * np.pi)
+    keys = (x * 2**16 + y) * 64 + np.floor((turns - np.floor(turns)) * 42)
+    order = np.argsort(keys * 1024 - np.maximum(scores, -500), axis=1)  # by key, the best first
     is_copy = np.zeros(scores.shape, bool)
     repeated = np.diff(np.take_along_axis(keys, order, 1), axis=1) == 0
     np.put_along_axis(is_copy, order[:, 1:], repeated, 1)
-    return np.argsort(np.where(is_copy, np.inf, -scores), axis=1, kind="stable")[:, :_BEAM]
+    return np.argsort(np.where(is_copy, np.inf, -scores), axis=1)[:, :_BEAM]
 
 
 def _contrast(density: Array, places: Array, headings: Array, reach_px: float) -> Array:
     """How much darker each step is than its sides. The edge of a stain has one dark side."""
     along = direction(headings)
-    across = along[..., ::-1] * (-reach_px, reach_px)
+    across = along[..., ::-1] * np.array([-reach_px, reach_px], np.float32)
+    line = [places, places - 2 * along, places - 4 * along]
     left, middle, right = (
-        sum(_sample(density, places + side * across - back * along) for back in (0, 2, 4)) / 3
-        for side in (-1, 0, 1)
+        sum(_sample(density, at + side) for at in line) / 3 for side in (-across, 0, across)
     )
     return np.asarray(middle - 0.75 * np.maximum(left, right) - 0.25 * np.minimum(left, right))
 
@@ -157,7 +158,9 @@ def _contrast(density: Array, places: Array, headings: Array, reach_px: float) -
 def _sample(image: Array, places: Array) -> Array:
     """Values at places of shape (row, column, 2); not a number outside a picture of floats."""
     outside = np.nan if image.dtype == np.float32 else 0
-    return cv2.remap(image, places.astype(np.float32), None, cv2.INTER_LINEAR, borderValue=outside)
+    return cv2.remap(
+        image, np.asarray(places, np.float32), None, cv2.INTER_LINEAR, borderValue=outside
+    )
 
 
 def _is_blunt(density: Array, path: Array) -> bool:
