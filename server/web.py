@@ -45,6 +45,7 @@ def run_web(settings: Settings, descriptor: int) -> None:
         # Threads, because an upload holds its request for as long as it lasts.
         "worker_class": "gthread",
         "threads": 128,
+        "keepalive": 75,  # longer than clients wait, so that none sends on a closing connection
         "graceful_timeout": 3,
         "loglevel": "warning",
         "control_socket_disable": True,
