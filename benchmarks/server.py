@@ -19,6 +19,8 @@ from benchmarks.serving import Served, finished, new_sample, running, serving
 from workers.catalogue import ANALYSES
 from workers.follicles.simulator import on_one_slide
 from workers.formats.slide_conversion import write_slide
+from workers.vision import model_files
+from workers.vision.detector import detect
 
 USERS, JOBS_EACH, STREAMS = 20, 10, 200
 
@@ -112,14 +114,29 @@ def scaling(folder: Path) -> None:
         api, seconds = server.client(), []
         job = {"sample_id": new_sample(api, "mouse", folder / "s.tif")["id"], "kind": "follicles"}
         stack.enter_context(running("scheduler", log=server.log))
-        for _ in range(2):
+        for count in (1, 2):
             stack.enter_context(running("worker", log=server.log, GAMETRICS_THREADS="1"))
+            while api.get("status").json()["queues"][0]["pools"] < count:
+                time.sleep(0.2)
             runs = (
-                timed(lambda: finished(api, api.post("jobs", json=job).json()["id"]))
-                for _ in range(3)
+                timed(lambda: finished(api, api.post("jobs", json=job).json()["id"], 0.25))
+                for _ in range(2)
             )
             seconds.append(min(taken for taken, _ in runs))
         print(f"{seconds[0]:.1f} s and {seconds[1]:.1f} s: {seconds[0] / seconds[1]:.2f}×")
+    model, tile = (
+        model_files.load(model_files.shipped("follicles"), "follicles"),
+        image[:1536, :1536],
+    )
+
+    def network(threads: int) -> float:
+        with ThreadPoolExecutor(threads) as pool:
+            return timed(
+                lambda: list(pool.map(lambda _: detect(model, tile, rough=True), range(30)))
+            )[0]
+
+    alone, both = (min(network(threads) for _ in range(2)) for threads in (1, 2))
+    print(f"The network alone, on this machine's second core: {alone / both:.2f}×")
 
 
 def _connect(server: Served) -> socket.socket:

@@ -68,9 +68,9 @@ def new_sample(api: httpx.Client, species: str, *paths: Path, **about: Any) -> d
     return sample
 
 
-def finished(api: httpx.Client, job_id: int) -> dict[str, Any]:
+def finished(api: httpx.Client, job_id: int, pause_s: float = 0.1) -> dict[str, Any]:
     while True:
         job: dict[str, Any] = api.get(f"jobs/{job_id}").json()
         if job["finished_at"]:
             return job
-        time.sleep(0.1)
+        time.sleep(pause_s)
