@@ -18,8 +18,8 @@ from werkzeug.exceptions import Conflict, Locked, NotFound, RequestEntityTooLarg
 from server import audit
 from server.lab import Lab
 from tracker.errors import InputError
+from workers.arrivals import problem_with
 from workers.formats import archives
-from workers.formats.arrivals import problem_with
 from workers.formats.names import checked_name, folded
 from workers.inputs import slide_folder, standalone
 from workers.store.disk import discard

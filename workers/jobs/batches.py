@@ -10,8 +10,8 @@ from sqlalchemy.orm import Session
 from tracker.errors import InputError
 from workers import nights
 from workers.analysis import Input, unwatched
+from workers.arrivals import problem_with
 from workers.catalogue import ANALYSES
-from workers.formats.arrivals import problem_with
 from workers.formats.names import folded
 from workers.jobs import folders, lifecycle
 from workers.jobs.folders import Batch, Found
