@@ -50,14 +50,14 @@ def promote_and_export(page, kind):
     expect(page.get_by_text("This made the model")).to_be_visible()
     tab(page, "Models")
     press(page, "Promote")
-    expect(page.locator(f"[data-in-use={kind}]")).to_contain_text("job-")
+    expect(page.locator(f"[data-in-use={kind}]").last).to_contain_text("job-")
     press(page, "Roll back")
-    expect(page.locator(f"[data-in-use={kind}]")).not_to_contain_text("job-")
+    expect(page.locator(f"[data-in-use={kind}]").last).not_to_contain_text("job-")
     tab(page, "Compare")
     page.wait_for_function("() => document.querySelector('.chart img').naturalWidth")
     table = pd.read_csv(download(page, "CSV"))
     assert set(table["group"]) == {"control", "treated"}
-    assert pd.read_excel(download(page, "Excel"))["value"].equals(table["value"])
+    assert pd.read_excel(download(page, "Excel"), engine="openpyxl")["value"].equals(table["value"])
     assert "Methods" in download(page, "Printable report").read_text()
     return table
 
