@@ -67,7 +67,7 @@ def _predicted(job: Job, used: JobInput | None) -> Tables:
     return rows if used else in_order(rows, [each.name for each in job.inputs])
 
 
-def rows_of(job: Job, used: JobInput) -> Tables:
+def rows_of(job: Job, used: JobInput | None = None) -> Tables:
     return applied(job, stamp(job), used)
 
 

@@ -75,7 +75,7 @@ def from_groups(study: Study, species: str, control: str, treated: str) -> Job:
         raise InputError("The groups differ in smoothing. Analyse them alike.")
     copies, controls = [], []
     for job in jobs:
-        sample, tracks = job.sample or Sample(), current.applied(job, current.stamp(job))["tracks"]
+        sample, tracks = job.sample or Sample(), current.rows_of(job)["tracks"]
         for used in job.inputs:
             own = f"{sample.name} ({sample.id}) {used.name}".replace("/", " ")
             name = f"{sample.treatment_group or '(no group)'}/{own}"  # a folder is a condition

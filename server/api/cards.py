@@ -65,7 +65,7 @@ def list_cards(path: ById, query: Wanted) -> Reply:
 
 
 def _rows(job: Job, query: Wanted) -> "pd.DataFrame":
-    rows = ANALYSES[job.kind].reviewing.cards(current.applied(job, current.stamp(job)))
+    rows = ANALYSES[job.kind].reviewing.cards(current.rows_of(job))
     if query.label and not query.blind:
         return rows[rows["label"] == query.label]
     name = user().name

@@ -118,7 +118,7 @@ def add_reviews(path: ById, body: NewReviews) -> Reply:
 
             _store(job, waiting)  # what is confirmed depends on the reviews before it
             waiting = []
-            confirmed = confirmations(current.applied(job, current.stamp(job), used), review)
+            confirmed = confirmations(current.rows_of(job, used), review)
         waiting += [(new.key, used, each) for each in (*confirmed, review)]
     _store(job, waiting)
     return "", 204

@@ -10,6 +10,7 @@ from workers.analysis import Input, Tables
 from workers.formats.images import read_image
 from workers.formats.overlays import BLUE, ORANGE, PURPLE, SKY, WHITE, YELLOW, Backdrop, Mark
 from workers.formats.tables import as_rows
+from workers.morphology import SET_ASIDE
 from workers.morphology.shapes_as_text import read_path
 
 CAPTION = "Heads are outlined and tails traced. Cells that overlap or are cut are set aside."
@@ -18,7 +19,7 @@ _COLOURS = {
     "tapered": YELLOW,
     "pyriform": PURPLE,
     "non-sperm": BLUE,
-    "set aside": WHITE,
+    SET_ASIDE: WHITE,
 }
 _MEASURES = {
     "length_um": "{:.1f} µm long",
@@ -65,7 +66,7 @@ def _text(row: Mapping[Any, Any], column: str) -> str:
 
 
 def _mark(row: Mapping[Any, Any]) -> Mark:
-    label = _text(row, "label") or "set aside"
+    label = _text(row, "label") or SET_ASIDE
     outline, tail = (read_path(_text(row, column)) for column in ("outline", "tail_path"))
     # One line: round the head from its neck, and on down the tail.
     if len(tail):
