@@ -1,9 +1,9 @@
 import os
 from pathlib import Path
 
-from workers.threads import limit_libraries
+from workers.threads import set_up_process
 
-limit_libraries()
+set_up_process()
 for variable in [name for name in os.environ if name.startswith("GAMETRICS_")]:
     if not variable.startswith("GAMETRICS_TEST_"):  # a test must never reach a real server's data
         del os.environ[variable]

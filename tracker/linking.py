@@ -28,14 +28,19 @@ class _Motion:
 
     def __init__(self) -> None:
         self.now = 0.0
+        self._numbers: dict[object, int] = {}
         # For each track: x, y, velocity, average position, distance from that, time, sightings.
         self._state = np.zeros((1024, 9))
         self._looks = np.zeros((1024, 2))
 
+    def numbers(self, heads: Sequence[Any]) -> Array:
+        """Of their tracks. trackpy's own numbers start again whenever any thread begins a video."""
+        known = self._numbers
+        return np.array([known.setdefault(head.track, len(known)) for head in heads], int)
+
     def __call__(self, _: int, heads: Sequence[Any]) -> Array:
-        tracks = [head.track.id for head in heads]
-        state = self._state[tracks]
-        xy, velocity, home, (roaming, seen_at, count) = *np.hsplit(state[:, :6], 3), state[:, 6:].T
+        tracks = self.numbers(heads)
+        xy, velocity, home, roaming, seen_at, count = _fields(self._state[tracks])
         # A cell at rest is expected back at its place, even if a passing one has dragged it.
         rests = (roaming < _RESTING_UM) & (count > 5)
         place = np.where(rests[:, None], home, xy + velocity * (self.now - seen_at)[:, None])
@@ -45,11 +50,7 @@ class _Motion:
         while tracks.max(initial=0) >= len(self._state):
             self._state = np.vstack([self._state, np.zeros_like(self._state)])
             self._looks = np.vstack([self._looks, np.zeros_like(self._looks)])
-        state = self._state[tracks]
-        last, velocity, home, (roaming, seen_at, count) = (
-            *np.hsplit(state[:, :6], 3),
-            state[:, 6:].T,
-        )
+        last, velocity, home, roaming, seen_at, count = _fields(self._state[tracks])
         elapsed = (self.now - seen_at).clip(1e-6)
         quick = np.maximum(1 - np.exp(-elapsed / _COURSE_S), 1 / (count + 1)) * (count > 0)
         slow = np.maximum(1 - np.exp(-elapsed.clip(max=0.05) / _REST_S), 1 / (count + 1))
@@ -61,6 +62,10 @@ class _Motion:
         )
         now = np.full(len(xy), self.now)
         self._state[tracks] = np.column_stack([xy, velocity, home, roaming, now, count + 1])
+
+
+def _fields(state: Array) -> tuple[Array, ...]:
+    return state[:, :2], state[:, 2:4], state[:, 4:6], *state[:, 6:].T
 
 
 def link(
@@ -87,7 +92,7 @@ def link(
         looks = np.zeros((len(found), 2))
         looks[:, : found.shape[1] - 2] = found[:, 2:] * _LOOKS_UM
         (linker.next_level if frame else linker.init_level)(np.hstack([xy_um, looks]), frame)
-        tracks = np.array(linker.particle_ids, int)
+        tracks = motion.numbers(linker.hash.points)
         motion.observe(tracks, xy_um, looks)
         rows.append(np.column_stack([tracks, np.full(len(found), frame), found]))
     columns = ["track", "frame", "x", "y", "score", "contrast"][: rows[0].shape[1]]

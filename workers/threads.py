@@ -4,8 +4,11 @@ Libraries run on one thread each, and tiles or frames are spread over a pool ins
 overlaps the network, and the numbers do not depend on how many cores there are.
 """
 
+import atexit
 import ctypes
+import gc
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -27,19 +30,24 @@ _LIBRARY_POOLS = (
 
 def cores() -> int:
     """Cores that this process may use, within a container's quota or a worker's share."""
-    from joblib import cpu_count  # imports numpy, which must come after `limit_libraries`
+    from joblib import cpu_count  # imports numpy, which must come after `set_up_process`
 
     return int(os.environ.get("GAMETRICS_THREADS") or cpu_count())
 
 
-def limit_libraries() -> None:
-    """Hold each numerical library to one thread. Call this before importing any of them."""
+def set_up_process() -> None:
+    """Hold numerical libraries to one thread, and tune for a pool. Call it before importing any."""
     os.environ.update(dict.fromkeys(_LIBRARY_POOLS, "1"))
     # glibc hands each freed image back to the kernel, and fetching the pages again took 40% of a
     # network's time. Blocks of up to 32 MB are kept instead, up to 256 MB of them.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 2**25)
         mallopt(_M_TRIM_THRESHOLD, 2**28)
+    # After each layer of a network, its thread would wait 5 ms for one that is running Python.
+    sys.setswitchinterval(1e-4)
+    # The libraries make a million lasting objects, which need not be searched for garbage so often.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 @dataclass

@@ -9,7 +9,7 @@ from server.cli import analyse, models, serving, submit, upkeep, users
 from tracker.errors import InputError
 from workers import __version__
 from workers.parameters import explain
-from workers.threads import limit_libraries
+from workers.threads import set_up_process
 
 
 @click.group(
@@ -30,7 +30,7 @@ def gametrics() -> None:
 
 def main() -> None:
     """Run a command. Every refusal is one line on standard error."""
-    limit_libraries()
+    set_up_process()
     try:
         sys.exit(gametrics(prog_name="gametrics", standalone_mode=False))
     except click.Abort:

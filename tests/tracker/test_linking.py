@@ -83,3 +83,12 @@ def test_cells_that_swim_one_way_are_not_drift(immotile):
     corrected, speed = remove_drift(points)
     assert not speed
     assert corrected["x_um"].tolist() == points["x_um"].tolist()
+
+
+def test_a_video_that_starts_meanwhile_disturbs_no_track():
+    def frames():
+        yield np.array([[0.0, 0], [50, 0]])
+        linked([NOTHING] * 2)
+        yield np.array([[0.0, 0], [50, 0], [100, 0]])
+
+    assert link(frames(), [0, 0.02], 0.5).groupby("track")["x"].nunique().tolist() == [1, 1, 1]

@@ -21,6 +21,8 @@ TILE_PX = 1536
 _CONTEXT_PX = 80
 """What the network sees beyond each side of a tile, in its own pixels."""
 FAINTEST, _CERTAIN = 0.2, 0.8
+_ROUNDING = 0.05
+"""More than 8-bit arithmetic moves a score by."""
 
 
 def find_follicles(model: Model, image: Array, primordial_px: float) -> Points:
@@ -67,14 +69,14 @@ def _propose(model: Model, image: Array) -> Points:
 
 
 def _judge(model: Model, image: Array, proposed: Points) -> Points:
-    unsure, small = proposed.score < _CERTAIN, proposed.size < 2 * model.manifest.object_px
-    return Points.join(
-        [
-            proposed[~unsure],
-            look_closely(model, image, proposed.xy[unsure & small], side=96),
-            look_closely(model, image, proposed.xy[unsure & ~small], side=160),
-        ]
-    )
+    """Where rounding could change a verdict, full precision gives it, alike on all hardware."""
+    sure = proposed.score >= _CERTAIN
+    judged, small = [proposed[sure]], proposed.size < 2 * model.manifest.object_px
+    for chosen, side in ((small, 96), (~small, 160)):
+        seen = look_closely(model, image, proposed.xy[chosen & ~sure], side, rough=True)
+        close = np.abs(seen.score - model.manifest.threshold) < _ROUNDING
+        judged += [seen[~close], look_closely(model, image, seen.xy[close], side)]
+    return Points.join(judged)
 
 
 def _merge_repeats(found: Points, primordial_px: float) -> Points:

@@ -14,8 +14,9 @@ from PIL import Image
 from tracker.errors import InputError
 from tracker.types import Array
 from workers.analysis import Progress, unwatched
-from workers.formats.images import resize
+from workers.formats.images import resize, resize_quickly
 
+_OPAQUE = 0xFF000000
 _CHUNK_PX = 3072
 """No side of a single read is longer than this, whatever levels the slide has."""
 
@@ -94,7 +95,8 @@ class Slide:
             progress(y / height)
             corner = round(box.x + x * step_x), round(box.y + y * step_y)
             chunk = self._read_level(corner, level, across * step_x, down * step_y)
-            image[y : y + down, x : x + across] = resize(chunk, across, down)
+            place = image[y : y + down, x : x + across]
+            cv2.cvtColor(resize_quickly(chunk, across, down), cv2.COLOR_RGBA2RGB, place)
         return image
 
     def _read_level(
@@ -110,11 +112,11 @@ class Slide:
                 "Copy or scan the slide again."
             ) from error
         pixels = np.asarray(region)
-        if pixels[..., 3].min() < 255:  # unscanned pixels would otherwise be black, like tissue
+        if pixels.view("<u4").min() < _OPAQUE:  # unscanned pixels would be black, like tissue
             self._check_holes(pixels[..., 3] == 0, corner, level)
             glass = Image.new("RGBA", size, self._background)
             pixels = np.asarray(Image.alpha_composite(glass, region))
-        return cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB)
+        return pixels
 
     def _check_holes(self, holes: Array, corner: tuple[int, int], level: int) -> None:
         """A tile that was never stored reads as glass. A coarser level shows if it is tissue."""

@@ -1,6 +1,9 @@
 """Find the sperm heads in a video, and track them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain, islice
+from math import ceil
 
 import cv2
 import numpy as np
@@ -9,7 +12,7 @@ import pandas as pd
 from tracker.drift import remove_drift
 from tracker.linking import link
 from tracker.paths import renumber
-from tracker.stacks import Frame, Stack
+from tracker.stacks import Stack
 from tracker.stitching import stitch
 from tracker.types import Array
 from tracker.video import Video
@@ -17,10 +20,12 @@ from workers.analysis import Progress, unwatched
 from workers.formats.images import rescale
 from workers.species import Species
 from workers.threads import in_parallel
-from workers.vision.detector import detect
+from workers.vision.detector import detect_each
 from workers.vision.model_files import Model
 from workers.vision.points import suppress
 
+_CLIP_PIXELS = 2_400_000
+"""Frames are looked at together, this many pixels at a time."""
 _FAINTEST = 0.15
 """Detections this weak are linked too: the whole track decides whether it is a sperm."""
 _SWIMMING_BONUS = 0.2
@@ -33,22 +38,24 @@ _CORE = np.mgrid[-2:3:2, -2:3:2].reshape(2, -1).T
 def level(image: Array) -> Array:
     """Put the background at mid-grey and give every camera about the same contrast."""
     sample = image[::3, ::3]
-    share = np.bincount(sample.ravel(), minlength=256).cumsum() / sample.size
+    share = cv2.calcHist([sample], [0], None, [256], (0, 256)).cumsum(dtype=float) / sample.size
     low, middle, high = np.searchsorted(share, (0.001, 0.5, 0.999))
     gain = 100 / max(high - middle, middle - low, 16)
     table = (np.arange(256) - middle) * gain + 128
     return cv2.LUT(image, table.round().clip(0, 255).astype(np.uint8))
 
 
-def find_heads(model: Model, image: Array, head_px: float) -> Array:
-    """Rows of x, y, score and contrast, which runs from about -1 (dark) to 1 (bright)."""
-    seen = rescale(image, model.manifest.object_px / head_px)
-    heads = detect(model, seen := level(seen), threshold=_FAINTEST, rough=True)
-    heads = suppress(heads, 0.6 * model.manifest.object_px)
-    around = (heads.xy.round().astype(int)[:, None] + _CORE).clip(0, np.array(seen.shape[::-1]) - 1)
-    contrast = seen[around[..., 1], around[..., 0]].mean(1) / 100 - 1.28
-    xy = heads.scaled(np.divide(image.shape, seen.shape)[::-1]).xy
-    return np.column_stack([xy, heads.score, contrast])
+def find_heads(model: Model, images: Sequence[Array], head_px: float) -> list[Array]:
+    """For each image, rows of x, y, score and contrast, from about -1 (dark) to 1 (bright)."""
+    seen = [level(rescale(image, model.manifest.object_px / head_px)) for image in images]
+    last, found = np.array(seen[0].shape[::-1]) - 1, []
+    zoom = np.divide(images[0].shape, seen[0].shape)[::-1]
+    for image, peaks in zip(seen, detect_each(model, seen, _FAINTEST, rough=True), strict=True):
+        heads = suppress(peaks, 0.6 * model.manifest.object_px)
+        around = (heads.xy.round().astype(int)[:, None] + _CORE).clip(0, last)
+        contrast = image[around[..., 1], around[..., 0]].mean(1) / 100 - 1.28
+        found.append(np.column_stack([heads.scaled(zoom).xy, heads.score, contrast]))
+    return found
 
 
 def track_heads(
@@ -56,13 +63,16 @@ def track_heads(
 ) -> tuple[pd.DataFrame, float | None]:
     """The points of the tracks that are sperm, and the speed of the drift taken out of them."""
 
-    def frames() -> Iterator[Frame]:
-        for frame in video:
-            progress(frame.index / video.frames)
-            yield frame
-
     head_px = species.head_length_um / mpp
-    heads = in_parallel(lambda frame: find_heads(model, frame.image, head_px), frames())
+    pixels = video.width * video.height * max(model.manifest.object_px / head_px, 1) ** 2
+
+    def clips() -> Iterator[list[Array]]:
+        frames = iter(video)
+        while clip := list(islice(frames, ceil(_CLIP_PIXELS / pixels))):
+            progress(clip[0].index / video.frames)
+            yield [frame.image for frame in clip]
+
+    heads = chain.from_iterable(in_parallel(partial(find_heads, model, head_px=head_px), clips()))
     points = stitch(link(heads, video.times_s, mpp, species.top_speed_um_s))
     points, drift_um_s = remove_drift(points)  # debris shows drift as well as dead cells do
     return renumber(points[is_sperm(points, model.manifest.threshold, video.fps)]), drift_um_s

@@ -1,5 +1,6 @@
 """Find centre points in an image: follicles in a tile, heads in a frame or on a smear."""
 
+from collections.abc import Sequence
 from typing import cast
 
 import cv2
@@ -26,28 +27,46 @@ def detect(
     `object_px` is the size of a typical object there, if it is not what the model was trained for.
     """
     seen = image if object_px is None else rescale(image, model.manifest.object_px / object_px)
-    height, width = seen.shape[:2]
-    network = cast(PointNet, model.network)
+    [found] = detect_each(model, [seen], threshold, rough)
+    return found.scaled(np.divide(image.shape[1::-1], seen.shape[1::-1]))
+
+
+def detect_each(
+    model: Model, images: Sequence[Array], threshold: float | None = None, rough: bool = False
+) -> list[Points]:
+    """The same for images of one size, at the model's scale. Small ones are quicker together."""
+    network, (height, width) = cast(PointNet, model.network), images[0].shape[:2]
     bottom, right = -height % network.multiple, -width % network.multiple
     if bottom or right:
-        seen = cv2.copyMakeBorder(
-            seen, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=padding(seen)
-        )
-    [maps] = infer(model, np.atleast_3d(seen)[None], rough)
+        images = [
+            cv2.copyMakeBorder(each, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=padding(each))
+            for each in images
+        ]
+    batch = np.stack(images) if len(images) > 1 else images[0][None]
+    maps = infer(model, batch.reshape(*batch.shape[:3], -1), rough)
 
-    heat = np.ascontiguousarray(maps[HEAT])
     least = model.manifest.threshold if threshold is None else threshold
-    is_peak = heat == cv2.dilate(heat, np.ones((3, 3), np.uint8))
-    rows, columns = np.nonzero(is_peak & (heat >= np.log(least / (1 - least))))
-    peaks = maps[:, rows, columns].T.astype(float)
-    xy = (np.column_stack([columns, rows]) + peaks[:, OFFSET]) * network.stride
-    found = _as_points(xy, peaks)
-    inside = ((xy >= -0.5) & (xy < (width - 0.5, height - 0.5))).all(1)
-    return found[inside].scaled((image.shape[1] / width, image.shape[0] / height))
+    index, rows, columns = _peaks(maps[:, HEAT], np.log(least / (1 - least)))
+    cells = maps[index, :, rows, columns].astype(float)
+    xy = (np.column_stack([columns, rows]) + cells[:, OFFSET]) * network.stride
+    found, inside = (
+        _as_points(xy, cells),
+        ((xy >= -0.5) & (xy < (width - 0.5, height - 0.5))).all(1),
+    )
+    return [found[inside & (index == number)] for number in range(len(images))]
 
 
-def look_closely(model: Model, image: Array, xy: Array, side: int) -> Points:
-    """What the network makes of each place in full precision, averaged over four mirror images.
+def _peaks(heat: Array, least: float) -> tuple[Array, Array, Array]:
+    """The image, row and column of each cell that none of its neighbours is above."""
+    index, rows, columns = np.unravel_index(np.flatnonzero(heat >= least), heat.shape)
+    down, across = np.mgrid[-1:2, -1:2].reshape(2, -1, 1)
+    around = (rows + down).clip(0, heat.shape[1] - 1), (columns + across).clip(0, heat.shape[2] - 1)
+    is_peak = heat[index, rows, columns] >= heat[index, *around].max(0)
+    return index[is_peak], rows[is_peak], columns[is_peak]
+
+
+def look_closely(model: Model, image: Array, xy: Array, side: int, rough: bool = False) -> Points:
+    """What the network makes of each place, averaged over four mirror images.
 
     Each place is put on the centre of an output cell, so the result does not depend on where a
     tile happened to start. The places themselves are kept.
@@ -62,7 +81,7 @@ def look_closely(model: Model, image: Array, xy: Array, side: int) -> Points:
             crops.append(cv2.warpAffine(image, move, (side, side), None, 0, borderValue=fill))
     cell = middle // cast(PointNet, model.network).stride
     batches = np.array_split(np.stack(crops), 1 + len(crops) * side**2 // 500_000)
-    cells = np.concatenate([infer(model, batch)[:, :, cell, cell] for batch in batches])
+    cells = np.concatenate([infer(model, each, rough)[:, :, cell, cell] for each in batches])
     return _as_points(xy, cells.reshape(len(xy), 4, -1).mean(1, dtype=float))
 
 

@@ -18,6 +18,12 @@ def has_bfloat16(device: torch.device) -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
+def has_integer_products(device: torch.device) -> bool:
+    """Without VNNI, a CPU sums products of bytes in 16 bits, which overflow."""
+    found = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(found.get("avx512_vnni") or found.get("avx_vnni"))
+
+
 def half_precision(device: torch.device, wanted: bool) -> torch.autocast:
     if device.type == "cuda":
         return torch.autocast("cuda", torch.float16, wanted)

@@ -11,10 +11,12 @@ from workers.vision.networks import as_batch
 
 
 def infer(model: Model, images: Array, rough: bool = False) -> Array:
-    """The network's output. If `rough`, it uses 16 bits on hardware where that is faster.
+    """The network's output. If `rough`, it uses 8 or 16 bits on hardware where that is faster.
 
     A batch that does not fit the GPU is halved.
     """
+    if rough and model.in_integers:
+        return model.in_integers(images)
     try:
         with torch.inference_mode(), half_precision(model.device, rough):
             return np.asarray(model.network(as_batch(images, model.device)).float().cpu())

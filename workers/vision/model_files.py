@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -15,7 +15,8 @@ from torch import Tensor, nn
 
 from tracker.errors import InputError
 from workers.vision.cell_net import CellNet
-from workers.vision.device import best_device
+from workers.vision.device import best_device, has_integer_products
+from workers.vision.integer_net import IntegerNet
 from workers.vision.manifest import Manifest
 from workers.vision.networks import Convolution, MaskNet, PointNet
 
@@ -25,6 +26,8 @@ class Model:
     manifest: Manifest
     network: nn.Module
     sha256: str = ""
+    in_integers: IntegerNet | None = None
+    """A detector's quicker, rougher twin, on hardware that suits it."""
 
     @property
     def device(self) -> torch.device:
@@ -66,10 +69,12 @@ def load(path: Path, task: str) -> Model:
 
 def for_inference(model: Model) -> Model:
     network = deepcopy(model.network).eval().requires_grad_(False)
+    is_quicker = type(network) is PointNet and has_integer_products(model.device)
+    twin = IntegerNet(cast(PointNet, network)) if is_quicker else None
     for layer in list(network.modules()):
         if isinstance(layer, Convolution):
             layer.fold()
-    return replace(model, network=place(network))
+    return replace(model, network=place(network), in_integers=twin)
 
 
 def load_to_train(path: Path, task: str) -> Model:

@@ -14,6 +14,8 @@ from tracker.types import Array
 
 # PointNet's output channels.
 HEAT, OFFSET, LOG_SIZE, CLASSES = 0, slice(1, 3), 3, slice(4, None)
+GREY, PER_UNIT = 128, 64
+"""A network's input is a pixel's distance from mid-grey, in units of this many levels."""
 
 
 class Convolution(nn.Module):
@@ -97,4 +99,4 @@ def as_batch(images: Array, device: torch.device) -> Tensor:
     batch = torch.from_numpy(np.require(images, requirements=("C", "W")))
     if device.type == "cuda":  # the copy then overlaps other threads' decoding
         batch = batch.pin_memory().to(device, non_blocking=True)
-    return batch.permute(0, 3, 1, 2).to(torch.float32, copy=True).sub_(128).div_(64)
+    return batch.permute(0, 3, 1, 2).to(torch.float32, copy=True).sub_(GREY).div_(PER_UNIT)

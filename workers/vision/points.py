@@ -38,7 +38,7 @@ class Points:
         return len(self.xy)
 
     def __getitem__(self, chosen: Array) -> Self:
-        return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
+        return type(self)(*(values[chosen] for values in vars(self).values()))
 
     def scaled(self, factor: ArrayLike, origin: ArrayLike = 0) -> Self:
         """The points in an image `factor` times as large, where this one starts at `origin`."""
@@ -52,11 +52,11 @@ def suppress(points: Points, radius: float | Array) -> Points:
         return points
     near = KDTree(points.xy).query_ball_point(points.xy, radius)
     kept = np.zeros(len(points), bool)
-    covered = np.zeros(len(points), bool)
-    for index in np.argsort(-points.score, kind="stable"):
-        if not covered[index]:
+    covered: set[int] = set()
+    for index in np.argsort(-points.score, kind="stable").tolist():
+        if index not in covered:
             kept[index] = True
-            covered[near[index]] = True
+            covered.update(near[index])
     return points[kept]
 
 

@@ -3,7 +3,8 @@ import pytest
 from PIL import Image
 
 from tracker.errors import InputError
-from workers.formats.images import read_image
+from workers.formats.drawing import clouds
+from workers.formats.images import read_image, resize, resize_quickly
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)
 
@@ -41,3 +42,10 @@ def test_an_oversized_image(tmp_path):
     Image.new("1", (9000, 9000)).save(tmp_path / "cell.png")
     with pytest.raises(InputError, match="over 80 megapixels"):
         read_image(tmp_path / "cell.png")
+
+
+@pytest.mark.parametrize("side", [400, 301, 200, 120, 37])
+def test_quick_resizing_is_close_to_averaging(side):
+    image = (128 + 30 * clouds(np.random.default_rng(0), (600, 600), 3)).clip(0, 255).astype("u1")
+    averaged = resize(image, side, side)
+    assert (resize_quickly(image, side, side).astype(int) - averaged).std() < 0.15 * averaged.std()

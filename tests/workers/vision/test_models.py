@@ -5,10 +5,13 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
+from scipy.special import expit
 
 from tracker.errors import InputError
 from workers.follicles.detection import find_follicles
 from workers.follicles.simulator import simulate
+from workers.motility.heads import find_heads, level
+from workers.motility.simulator import Chamber
 from workers.vision import model_files
 from workers.vision.backbones import CropNet
 from workers.vision.classifier import classify
@@ -17,7 +20,7 @@ from workers.vision.detector_training import Lesson, Scene, train_detector
 from workers.vision.inference import infer
 from workers.vision.manifest import Manifest
 from workers.vision.model_files import Model
-from workers.vision.networks import as_batch
+from workers.vision.networks import HEAT, OFFSET, as_batch
 from workers.vision.points import Points, Tally, match, suppress
 from workers.vision.training import untrained
 
@@ -92,6 +95,29 @@ def test_a_detector_learns_and_survives_saving(tmp_path):
     found = detect(model_files.load(tmp_path / "spots.safetensors", "video-heads"), scene.image)
     tally.add(scene.points.xy, found.xy, 1.5)
     assert tally.scores()["f1"] == 1
+
+
+@pytest.mark.parametrize("name", ["follicles", "video-heads"])
+def test_the_rough_pass_agrees_with_full_precision(name):
+    model, rng = model_files.load(model_files.shipped(name), name), np.random.default_rng(4)
+    if name == "follicles":
+        images = np.stack([simulate(rng, (384, 256), 0.75, 18).image for _ in range(2)])
+    else:
+        images = np.stack([level(Chamber(rng, (384, 256), 0.5, 30).frame(0)) for _ in range(2)])
+    exact, rough = (infer(model, images.reshape(2, 256, 384, -1), r) for r in (False, True))
+    at_objects = exact[:, HEAT] > 0
+    errors = np.moveaxis(rough - exact, 1, 0)[:, at_objects]
+    assert at_objects.sum() > 10
+    assert np.abs(expit(rough[:, HEAT]) - expit(exact[:, HEAT])).max() < 0.08
+    assert errors[OFFSET].std() * model.network.stride < 0.01 * model.manifest.object_px
+
+
+def test_frames_give_the_same_heads_alone_and_together():
+    model = model_files.load(model_files.shipped("video-heads"), "video-heads")
+    frames = [*map(Chamber(np.random.default_rng(4), (203, 150), 0.5, 9).frame, (0, 1, 2))]
+    for frame, together in zip(frames, find_heads(model, frames, 9), strict=True):
+        assert len(together) > 4
+        assert find_heads(model, [frame], 9)[0] == pytest.approx(together, abs=0.05)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
