@@ -60,11 +60,15 @@ def bundled(analysis: Analysis, sources: Sequence[Input]) -> list[Input]:
     """Numbered frames become one input, called by their folder if it holds no other."""
     kept: list[Input] = []
     taken: set[Path] = set()
+    named = {source.path for source in sources}
     for source in sources:
         if source.path in taken:
             continue
         frames = numbered_frames(source.path) if analysis.moving else []
         taken.update(frames)
+        if 1 < (count := len(named.intersection(frames))) < len(frames):
+            problem = f"Only {count} of its {len(frames)} frames are chosen. Choose all of them, "
+            source = replace(source, problem=problem + "or keep those in a folder of their own.")
         folder = source.name.rpartition("/")[0]
         is_alone = frames and folder and all(each.name != folder for each in kept)
         kept.append(replace(source, name=folder) if is_alone else source)

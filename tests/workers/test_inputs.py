@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from workers.catalogue import ANALYSES
 from workers.inputs import gather
@@ -50,6 +51,14 @@ def test_a_folder_with_nothing_to_analyse(make):
     make("in/film.mp4")
     [(_, source)] = gather(ANALYSES["follicles"], ["in"], Path("scratch"))
     assert (source.name, source.problem) == ("in", "It holds no slides. Name another.")
+
+
+@pytest.mark.parametrize(("count", "is_refused"), [(1, False), (2, True), (3, False)])
+def test_some_of_a_videos_frames_do_not_stand_for_all(tmp_path, count, is_refused):
+    for path in (frames := [tmp_path / f"{number}.png" for number in range(3)]):
+        Image.new("L", (4, 4)).save(path)
+    [(_, source)] = gather(ANALYSES["motility"], [*map(str, frames[:count])], tmp_path)
+    assert ("2 of its 3 frames" in str(source.problem)) == is_refused == bool(source.problem)
 
 
 def test_the_exact_interval_matches_the_who_manual():
