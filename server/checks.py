@@ -6,18 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from threading import Lock
 
-import numpy as np
 from cachetools import LRUCache, cached
-from sqlalchemy import select
+from sqlalchemy import func, select
 
-from server import current
 from server.context import reader
-from tracker.errors import InputError
 from workers.analysis import Tables
 from workers.follicles import STAGES, checking
 from workers.follicles.checking import ANY, Check, Drawn
 from workers.formats.summary import Heading, Summary
-from workers.species import SPECIES
 from workers.store.reviews import read_reviews, stamps
 from workers.store.tables import GroupCheck, Job, JobInput, Sample
 
@@ -40,17 +36,6 @@ def fingerprint(job: Job) -> str:
 
 def slide_key(job: Job, used: JobInput) -> str:
     return f"{job.sample_id}:{used.sha256}"
-
-
-def draw(jobs: Sequence[Job], detections: int, fields: int) -> Drawn:
-    slides = {
-        slide_key(job, used): current.rows_of(job, used) for job in jobs for used in job.inputs
-    }
-    primordial_um = SPECIES[jobs[0].parameters["species"]].primordial_diameter_um
-    drawn = checking.draw(slides, primordial_um, (detections, fields), np.random.default_rng())
-    if not drawn.fields:
-        raise InputError("Every section is excluded, so there is nothing to check.")
-    return drawn
 
 
 def answered(stored: GroupCheck) -> tuple[Check, str]:
@@ -81,11 +66,10 @@ class Correction:
         counts = Counter(checking.predictions(tables)["stage"])
         total, headings, intervals, errors = {}, {}, {}, {}
         for key, target in ({name: name for name in (ANY, *STAGES)} | _SCALED).items():
-            if (shown := summary.total.get(key)) is None or not (
-                key == target or summary.total[target]
-            ):
+            shown, count = summary.total.get(key), summary.total[target]
+            if shown is None or not (count or key == target):
                 continue
-            factor = 1 if key == target else shown / (summary.total[target] or 1)
+            factor = 1 if key == target else shown / (count or 1)
             own, group = self.check.corrected(target, counts) * factor, self.check.corrected(target)
             name, heading = f"{key}_corrected", summary.headings[key]
             digits = 1 if key == "follicles_per_mm2" else None
@@ -128,7 +112,6 @@ def corrections(jobs: Sequence[Job]) -> dict[int, Correction]:
 
 def is_valid(stored: GroupCheck) -> bool:
     """It lapses if one of its samples is deleted or moved to another group."""
-    own = Sample.id.in_(map(int, stored.covers)) & (
-        Sample.treatment_group == stored.treatment_group
-    )
-    return len(reader().scalars(select(Sample.id).where(own)).all()) == len(stored.covers)
+    own = select(func.count()).where(Sample.id.in_(map(int, stored.covers)))
+    still = reader().scalar(own.where(Sample.treatment_group == stored.treatment_group))
+    return still == len(stored.covers)

@@ -1,18 +1,23 @@
-"""A study's treatment groups side by side: tables, a plot, and a methods paragraph."""
+"""A study's treatment groups side by side: tables, notes and a methods paragraph."""
 
+import hashlib
 import re
 from dataclasses import dataclass
-from io import BytesIO
+from threading import Lock
 
-import numpy as np
 import pandas as pd
+from cachetools import LRUCache, cached
+from sqlalchemy import func, select
 
 from server import current
+from server.checks import is_valid
+from server.context import reader
 from server.series import Series
 from workers import comparison
 from workers.analysis import Analysis
-from workers.formats.plots import COLOURS, GREY, plot
+from workers.catalogue import ANALYSES
 from workers.formats.summary import Heading, Summary
+from workers.store.tables import GroupCheck, Sample, StoredReview
 
 _USUAL_REFERENCE = re.compile(
     r"control|ctrl|untreated|vehicle|sham|wild|wt\b|before", re.IGNORECASE
@@ -20,7 +25,7 @@ _USUAL_REFERENCE = re.compile(
 _NO_GROUP = "(no group)"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Compared:
     figure: str
     reference: str
@@ -39,29 +44,56 @@ class Compared:
         return heading.label + (f" ({heading.unit})" if heading.unit else "")
 
 
-def compare(analysis: Analysis, series: Series, figure: str, reference: str) -> Compared:
-    summaries = current.summaries(series.jobs)
+def compare(series: Series, figure: str, reference: str) -> Compared:
+    """With no such figure or reference group, the usual one is taken."""
+    return _compare(series, _stamp(series), figure, reference)
+
+
+def _stamp(series: Series) -> str:
+    """Text that changes whenever a comparison might: with its jobs, samples, reviews or checks."""
+    study, about = series.study, (Sample.name, Sample.subject, Sample.treatment_group)
+    samples = reader().connection().execute(series.latest().add_columns(*about).group_by(*about))
+    reviews = select(func.count(), func.sum(StoredReview.id)).filter_by(undone_at=None).join(Sample)
+    reviewed = reader().execute(reviews.filter_by(study_id=study.id)).one()
+    checks = reader().scalars(select(GroupCheck).filter_by(study_id=study.id)).all()
+    checked = [check.id for check in checks if is_valid(check)]
+    state = study.created_at, samples.cursor.fetchall(), reviewed, checked
+    return hashlib.sha256(repr(state).encode()).hexdigest()
+
+
+@cached(LRUCache(2), key=lambda _, stamp: stamp, lock=Lock())
+def _gather(series: Series, _stamp: str) -> tuple[pd.DataFrame, list[Summary]]:
+    jobs = series.jobs()
+    summaries, rows = current.summaries(jobs), []
+    for job, summary in zip(jobs, summaries, strict=True):
+        assert job.sample
+        own = {"sample": job.sample.name, "group": job.sample.treatment_group or _NO_GROUP}
+        own["subject"] = job.sample.subject or f"(sample {job.sample.id})"
+        rows.append(own | {"job": job.id, "checked": summary.checked} | (summary.total or {}))
+    return pd.DataFrame(rows), summaries
+
+
+@cached(LRUCache(4), key=lambda _, *others: others, lock=Lock())
+def _compare(series: Series, stamp: str, figure: str, reference: str) -> Compared:
+    (samples, summaries), analysis = _gather(series, stamp), ANALYSES[series.kind]
     headings = {
         key: summary.headings[key]
         for summary in summaries
         for key, value in (summary.total or {}).items()
-        if value is not None and f"{key.removesuffix('_corrected')}_corrected" != key
+        if value is not None and not key.endswith("_corrected")
     }
-    figure = (
-        figure
-        if figure in headings
-        else next(k for k in (*analysis.headline, *headings) if k in headings)
+    figure = next(key for key in (figure, *analysis.headline, *headings) if key in headings)
+    corrected = f"{figure}_corrected"
+    errors = {
+        group: error
+        for group, summary in zip(samples["group"], summaries, strict=True)
+        if (error := summary.shared_errors.get(corrected))
+    }
+    value = (
+        samples.get(corrected, samples[figure]).astype(float).fillna(samples[figure].astype(float))
     )
-    rows, errors = [], {}
-    for job, summary in zip(series.jobs, summaries, strict=True):
-        assert job.sample
-        total, group = summary.total or {}, job.sample.treatment_group or _NO_GROUP
-        if corrected := summary.shared_errors.get(f"{figure}_corrected"):
-            errors[group] = corrected
-        own = {"sample": job.sample.name, "group": group, "job": job.id, "checked": summary.checked}
-        own["subject"] = job.sample.subject or f"(sample {job.sample.id})"
-        rows.append(own | {"value": total.get(f"{figure}_corrected", total.get(figure))} | total)
-    samples = pd.DataFrame(rows).astype({"value": float})
+    first = ["sample", "group", "job", "checked", "subject"]
+    samples = samples[first].assign(value=value).join(samples.drop(columns=first))
     groups = comparison.by_subject(samples)
     if reference not in groups:
         reference = next(filter(_USUAL_REFERENCE.search, groups), next(iter(groups)))
@@ -81,21 +113,16 @@ def compare(analysis: Analysis, series: Series, figure: str, reference: str) -> 
 
 def _notes(samples: pd.DataFrame, differences: pd.DataFrame, is_corrected: bool) -> list[str]:
     states = set(samples["checked"])
+    has_no_id = samples["subject"].str.startswith("(sample").any()
+    is_paired = any(test.startswith("paired") for test in differences["test"])
     said = {
         "Corrected counts are compared. The intervals include their checks' error.": is_corrected,
         "Some samples are unchecked and others are not, which can pass for a difference between "
         "them. Check them all.": "unchecked" in states and len(states) > 1,
         "No count here has been checked by a person.": states == {"unchecked"},
-        "A sample with no animal or patient id is taken to be of one of its own.": samples[
-            "subject"
-        ]
-        .str.startswith("(sample")
-        .any(),
+        "A sample with no animal or patient id is taken to be of one of its own.": has_no_id,
         "Samples that lack this figure are left out.": samples["value"].isna().any(),
-        "A paired test leaves out subjects that are in only one of its groups.": differences["test"]
-        .astype(str)
-        .str.startswith("paired")
-        .any(),
+        "A paired test leaves out subjects that are in only one of its groups.": is_paired,
         "A test needs two subjects in each group, and some spread.": differences["p"].isna().any(),
     }
     return [note for note, holds in said.items() if holds]
@@ -135,44 +162,3 @@ def _methods(
             + (", with Holm's adjustment." if len(differences) > 1 else ".")
         )
     return " ".join(sentences)
-
-
-def as_png(compared: Compared) -> bytes:
-    groups, image = comparison.by_subject(compared.samples), BytesIO()
-    with plot(image, width=min(3 + 1.2 * len(groups), 11), dpi=130) as [axes]:
-        spots: dict[str, list[tuple[float, float]]] = {}
-        for index, values in enumerate(groups.values()):
-            across = index + np.linspace(-0.2, 0.05, len(values) + 2)[1:-1]
-            axes.scatter(across, values, 30, COLOURS[index % len(COLOURS)], zorder=3)
-            for subject, x, y in zip(values.index, across, values, strict=True):
-                spots.setdefault(subject, []).append((x, y))
-        for line in spots.values():  # one subject in several groups
-            axes.plot(*np.transpose(line), color=GREY, linewidth=0.8)
-        means = compared.groups["mean"]
-        reach = (compared.groups["ci_to"] - means).fillna(0)
-        axes.errorbar(
-            np.arange(len(groups)) + 0.2, means, reach, fmt="_k", capsize=4, markersize=16
-        )
-        axes.set_xticks(
-            range(len(groups)), [f"{name[:22]}\nn = {len(own)}" for name, own in groups.items()]
-        )
-        axes.set(ylabel=compared.label, xlim=(-0.6, len(groups) - 0.4))
-        axes.set_ylim(bottom=min(compared.samples["value"].min(), 0))
-    return image.getvalue()
-
-
-def as_workbook(compared: Compared) -> bytes:
-    """Users' text is written as text, never as a formula or a link."""
-    about = pd.DataFrame({"about": [compared.label, compared.methods, *compared.notes]})
-    sheets = {
-        "Samples": compared.samples,
-        "Groups": compared.groups,
-        "Differences": compared.differences,
-        "Methods": about,
-    }
-    options = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
-    with pd.ExcelWriter(book := BytesIO(), "xlsxwriter", engine_kwargs=options) as writer:
-        for name, rows in sheets.items():
-            rows.to_excel(writer, sheet_name=name, index=False, freeze_panes=(1, 0))
-            writer.sheets[name].autofit(400)
-    return book.getvalue()

@@ -12,8 +12,7 @@ from sqlalchemy.orm import Session
 from server.lab import Lab
 from server.storage import SPARE_BYTES
 from workers.catalogue import QUEUES
-from workers.jobs import presence
-from workers.store.database import Clock
+from workers.jobs import claims, presence
 from workers.store.tables import UNFINISHED, Job, Part, Root
 
 
@@ -42,7 +41,7 @@ class Status(BaseModel):
 def status(lab: Lab, session: Session) -> Status:
     services, disk = presence.alive(session), shutil.disk_usage(lab.disk.root)
     jobs, is_running = func.count(Job.id.distinct()), Part.state == "running"
-    is_due = Job.night.is_(None) | (func.coalesce(Job.open_until, 0) > Clock())
+    is_due = claims.is_due()
     query = select(Part.queue, jobs.filter(is_running), jobs.filter(is_due), jobs.filter(~is_due))
     query = query.join(Job).where(Part.state.in_(UNFINISHED)).group_by(Part.queue)
     counts = {queue: numbers for queue, *numbers in session.execute(query)}

@@ -1,7 +1,8 @@
 """Turn a request into a queued job: check its settings, and choose and name its files."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,16 @@ def with_defaults(
     return {name: value for name, value in usual.items() if name in known} | dict(settings)
 
 
+@contextmanager
+def queueing(job: Job, earlier: Job | None = None) -> Iterator[Session]:
+    """A transaction in which to give the job its inputs. It ends by storing the job."""
+    with lab().database.write() as session:
+        yield session
+        queue = lifecycle.create(session, job, earlier)
+        audit.record(session, "started", job)
+    lab().wake(queue, 1)
+
+
 def start(
     samples: Sequence[Sample],
     analysis: Analysis,
@@ -93,11 +104,8 @@ def start(
         parameters=parameters.model_dump(),
         night=lab().settings.night if tonight else None,
     )
-    with lab().database.write() as session:
+    with queueing(job) as session:
         job.inputs = _inputs(session, samples, analysis, job, chosen)
-        queue = lifecycle.create(session, job)
-        audit.record(session, "started", job)
-    lab().wake(queue, 1)
     return job
 
 
@@ -110,28 +118,23 @@ def retry(earlier: Job) -> Job:
     same = ("study_id", "sample_id", "kind", "action", "parameters", "from_reviews")
     job = Job(user_id=user().id, **{name: getattr(earlier, name) for name in same})
     done = lifecycle.reusable(earlier, job)
-    with lab().database.write() as session:
+    with queueing(job, earlier) as session:
         if job.sample_id:
             lock_sample(session, job.sample_id)
-        present = [item.file for item in contents(session, job.sample_id or 0) if item.complete]
+        present = {
+            i.file.name: i.file.id for i in contents(session, job.sample_id or 0) if i.complete
+        }
         taken = {used.file_id for used in earlier.inputs}
-        spare = Finder(file.name for file in present if file.id not in taken)
+        spare = Finder(name for name, key in present.items() if key not in taken)
         for used in earlier.inputs:
-            named = (
-                [file.id for file in present if [file.name] == spare.find(used.name)]
-                if not used.file_id
-                else []
-            )
-            if key := used.file_id or next(iter(named), None):
+            named = spare.find(used.name)
+            if key := used.file_id or (present[named[0]] if len(named) == 1 else None):
                 checksum = done.get((used.name, key))
                 job.inputs.append(
                     JobInput(name=used.name, file_id=key, subject=used.subject, sha256=checksum)
                 )
         if not job.inputs:
             raise InputError("Its files have been removed. Upload them, and start a new analysis.")
-        queue = lifecycle.create(session, job, earlier)
-        audit.record(session, "started", job)
-    lab().wake(queue, 1)
     return job
 
 
@@ -164,7 +167,11 @@ def _inputs(
 
     by_path = {lab().disk.path(file): file for file in files}
     listed = [Input(name, path, path) for name, path in zip(names, by_path, strict=True)]
-    used = {each.name: by_path[each.path] for each in bundled(analysis, listed)}
+    used = {}
+    for each in bundled(analysis, listed):
+        if each.problem:
+            raise InputError(f"{each.name}: {each.problem}")
+        used[each.name] = by_path[each.path]
     called = {file.name: name for name, file in used.items()} | {name: name for name in used}
     for setting in settings_of(analysis.parameters_for(job.action)):
         if setting.kind == "inputs":

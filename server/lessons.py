@@ -1,11 +1,12 @@
 """Jobs that learn from what a study already holds: its reviews, or its groups' tracks."""
 
-from sqlalchemy import insert, literal, select, update
+from collections.abc import Sequence
+
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from server import audit, current, launch
-from server.context import lab, reader, user
-from server.series import series_of
+from server import current, launch
+from server.context import reader, user
 from tracker.errors import InputError
 from workers.analysis import Analysis
 from workers.catalogue import ANALYSES
@@ -41,80 +42,76 @@ def from_reviews(study: Study, analysis: Analysis, species: str, effort: float) 
         parameters=launch.checked(analysis, "train", settings).model_dump(),
         from_reviews=True,
     )
-    job.inputs = [
-        JobInput(
-            name=f"{file.sample.name} ({file.sample_id})/{file.name}",
-            file_id=file.id,
-            subject=file.sample.subject or f"sample {file.sample_id}",
-        )
-        for file in files
-    ]
-    with lab().database.write() as session:
-        queue = lifecycle.create(session, job)
-        audit.record(session, "started", job)
-    lab().wake(queue, 1)
+    with launch.queueing(job):
+        job.inputs = [
+            JobInput(
+                name=f"{file.sample.name} ({file.sample_id})/{file.name}",
+                file_id=file.id,
+                subject=file.sample.subject or f"sample {file.sample_id}",
+            )
+            for file in files
+        ]
     return job
 
 
 def from_groups(study: Study, species: str, control: str, treated: str) -> Job:
-    """The videos are not tracked again. Their rows are copied, less the excluded tracks."""
-    if control == treated:
-        raise InputError("The control and the treated group are the same. Choose two.")
-    latest = {job.sample_id: job for own in series_of(study, "motility")[::-1] for job in own.jobs}
-    jobs = [
-        job
-        for job in latest.values()
-        if job.sample and job.sample.treatment_group in (control, treated)
-    ]
-    jobs = [job for job in jobs if job.parameters["species"] == species]
-    if len({job.sample.treatment_group for job in jobs if job.sample}) < 2:
-        raise InputError(
-            "Each of the two groups needs a finished motility analysis. Run those first."
-        )
-    if len({job.parameters["smoothing"] for job in jobs}) > 1:
-        raise InputError("The groups differ in smoothing. Analyse them alike.")
-    copies, controls = [], []
-    for job in jobs:
-        sample, tracks = job.sample or Sample(), current.rows_of(job)["tracks"]
+    """The videos are not tracked again. Their rows are copied, less the excluded tracks.
+
+    A file that was a sample's own control is a control here too, whatever the sample's group.
+    """
+    found = _latest_tracks(study, species, control, treated)
+    copies: list[tuple[JobInput, str, list[str]]] = []
+    controls = []
+    for job, sample in found:
+        tracks = current.rows_of(job)["tracks"]
         for used in job.inputs:
+            group = control if used.name in job.parameters["control"] else sample.treatment_group
             own = f"{sample.name} ({sample.id}) {used.name}".replace("/", " ")
-            name = f"{sample.treatment_group or '(no group)'}/{own}"  # a folder is a condition
+            name = f"{group or '(no group)'}/{own}"  # a folder is a condition
             excluded = tracks.loc[tracks["rejected"] & (tracks["file"] == used.name), "track"]
             copies.append((used, name, excluded.tolist()))
-            controls += [name] if sample.treatment_group == control else []
-    settings = {key: jobs[0].parameters[key] for key in ("species", "smoothing")} | {
-        "control": controls
-    }
+            controls += [name] if group == control else []
+    smoothing = found[0][0].parameters["smoothing"]
+    settings = {"species": species, "smoothing": smoothing, "control": controls}
     fit = Job(
         study_id=study.id,
         user_id=user().id,
         kind="motility",
         action="analyse",
         parameters=launch.checked(ANALYSES["motility"], "analyse", settings).model_dump(),
-        inputs=[
-            JobInput(name=name, file_id=used.file_id, sha256=used.sha256)
-            for used, name, _ in copies
-        ],
+        inputs=[JobInput(name=name, file_id=u.file_id, sha256=u.sha256) for u, name, _ in copies],
     )
-    with lab().database.write() as session:
-        queue = lifecycle.create(session, fit)
+    with launch.queueing(fit) as session:
+        session.add(fit)
+        session.flush()
         for copy in copies:
-            _copy_rows(session, fit, *copy)
-        videos = RESULTS["videos"]
-        session.execute(
-            update(videos)
-            .where(videos.c.job_id == fit.id)
-            .values(control=videos.c.file.in_(controls))
-        )
-        audit.record(session, "started", fit)
-    lab().wake(queue, 1)
+            _copy_tracks(session, fit, *copy)
     return fit
 
 
-def _copy_rows(session: Session, job: Job, used: JobInput, name: str, excluded: list[str]) -> None:
+def _latest_tracks(
+    study: Study, species: str, control: str, treated: str
+) -> Sequence[tuple[Job, Sample]]:
+    if control == treated:
+        raise InputError("The control and the treated group are the same. Choose two.")
+    latest = select(func.max(Job.id)).filter_by(study_id=study.id, kind="motility", state="done")
+    own = select(Job, Sample).join(Job.sample).filter_by(species=species).order_by(Sample.id)
+    own = own.where(Job.id.in_(latest.group_by(Job.sample_id).correlate(None)))
+    found = reader().execute(own.where(Sample.treatment_group.in_([control, treated]))).all()
+    if len({sample.treatment_group for _, sample in found}) < 2:
+        raise InputError(
+            "Each of the two groups needs a finished motility analysis. Run those first."
+        )
+    if len({job.parameters["smoothing"] for job, _ in found}) > 1:
+        raise InputError("The groups differ in smoothing. Analyse them alike.")
+    return found
+
+
+def _copy_tracks(
+    session: Session, fit: Job, used: JobInput, name: str, excluded: list[str]
+) -> None:
     for table in (RESULTS[each] for each in ("tracks", "points", "videos")):
-        kept = [column for column in table.c if column.name not in ("id", "job_id", "file")]
-        rows = select(literal(job.id), literal(name), *kept).order_by(table.c.id)
-        rows = rows.where(table.c.job_id == used.job_id, table.c.file == used.name)
-        rows = rows.where(table.c.track.not_in(excluded)) if "track" in table.c else rows
-        session.execute(insert(table).from_select([table.c.job_id, table.c.file, *kept], rows))
+        own = (table.c.job_id == used.job_id) & (table.c.file == used.name)
+        own &= table.c.track.not_in(excluded) if "track" in table.c else True
+        is_control = name in fit.parameters["control"]
+        lifecycle.copy_rows(session, table, own, job_id=fit.id, file=name, control=is_control)

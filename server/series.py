@@ -2,51 +2,68 @@
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import select
-from sqlalchemy.orm import joinedload
+from sqlalchemy import ColumnElement, Select, func, select
+from sqlalchemy.orm import contains_eager
 
 from server.context import reader
-from workers.catalogue import ANALYSES
-from workers.store.tables import Job, Study
+from workers.store.tables import Job, Sample, Study
 
 
 @dataclass(frozen=True)
 class Series:
-    key: str
-    title: str
-    jobs: list[Job]
-    """The latest finished job of each sample."""
+    study: Study
+    kind: str
+    rules: str
+    is_simulated: bool
+    groups: dict[str, int]
+    """How many samples each treatment group has in it."""
+
+    @property
+    def title(self) -> str:
+        return self.rules + ", simulated" * self.is_simulated
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(self.title.encode()).hexdigest()[:12]
+
+    @property
+    def samples(self) -> int:
+        return sum(self.groups.values())
+
+    def latest(self) -> Select[int]:
+        """Selects the id of each sample's latest job, in the order of the samples."""
+        own = select(func.max(Job.id)).filter_by(study_id=self.study.id, kind=self.kind)
+        own = (
+            own.filter_by(series=self.rules).join(Job.sample).filter_by(simulated=self.is_simulated)
+        )
+        return own.group_by(Job.sample_id).order_by(Job.sample_id).correlate(None)
+
+    def jobs(self, *conditions: ColumnElement[bool], most: int | None = None) -> Sequence[Job]:
+        """Those jobs. The conditions may be on their samples."""
+        own = select(Job).join(Job.sample).options(contains_eager(Job.sample))
+        own = own.where(Job.id.in_(self.latest()), *conditions)
+        return reader().scalars(own.order_by(Job.sample_id).limit(most)).all()
 
 
 def series_of(study: Study, kind: str) -> list[Series]:
     """The one with most samples first; between equals, the one last added to."""
-    done = select(Job).filter_by(study_id=study.id, kind=kind, action="analyse", state="done")
-    done = done.where(Job.sample_id.is_not(None)).options(joinedload(Job.sample)).order_by(Job.id)
-    found: dict[str, dict[int | None, Job]] = defaultdict(dict)
-    for job in reader().scalars(done):
-        if job.summary and job.summary["total"] and job.sample:
-            rules = ANALYSES[kind].summary.rules(job.summary)
-            models = [
-                f"{model['name']} {model['sha256'][:8]}" for model in job.summary["models"][:1]
-            ]
-            about = [
-                job.parameters["species"],
-                *models,
-                *rules,
-                *["simulated"] * job.sample.simulated,
-            ]
-            found[", ".join(about)][job.sample_id] = job
-    series = [
-        Series(
-            hashlib.sha256(title.encode()).hexdigest()[:12],
-            title,
-            sorted(jobs.values(), key=lambda job: job.sample_id or 0),
-        )
-        for title, jobs in found.items()
-    ]
-    return sorted(series, key=lambda own: (-len(own.jobs), -max(job.id for job in own.jobs)))
+    alike = Job.series, Sample.simulated, Sample.treatment_group
+    counted = select(*alike, func.count(Job.sample_id.distinct()), func.max(Job.id)).join(
+        Job.sample
+    )
+    counted = counted.where(Job.study_id == study.id, Job.kind == kind, Job.series.is_not(None))
+    groups: dict[tuple[str, bool], dict[str, int]] = defaultdict(dict)
+    newest: dict[tuple[str, bool], int] = defaultdict(int)
+    for rules, is_simulated, group, count, job_id in reader().execute(
+        counted.group_by(*alike).order_by(func.min(Job.sample_id))
+    ):
+        groups[key := (str(rules), is_simulated)][group] = count
+        newest[key] = max(newest[key], job_id)
+    ranked = sorted(groups, key=lambda key: (-sum(groups[key].values()), -newest[key]))
+    return [Series(study, kind, *key, groups[key]) for key in ranked]
 
 
 def chosen(series: list[Series], key: str) -> Series | None:

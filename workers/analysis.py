@@ -220,6 +220,13 @@ class Analysis:
         suffix = {"analyse": "", "train": ": training", "evaluate": ": evaluation"}[action]
         return self.title + suffix
 
+    def series(self, summary: Mapping[str, Any]) -> str | None:
+        """What results must share to be compared. One with no total is compared with none."""
+        if not summary["total"]:
+            return None
+        models = [f"{model['name']} {model['sha256'][:8]}" for model in summary["models"][:1]]
+        return ", ".join([summary["parameters"]["species"], *models, *self.summary.rules(summary)])
+
     @property
     def engine(self) -> Engine:
         return cast(Engine, import_module(f"workers.{self.kind}.engine"))

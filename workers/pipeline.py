@@ -20,7 +20,6 @@ from workers.analysis import (
     batches,
     nth,
     unwatched,
-    within,
 )
 from workers.formats import mrxs
 from workers.formats.tables import join
@@ -66,29 +65,38 @@ def run(
     pieces: Sequence[tuple[Input, Piece]],
     progress: Progress,
 ) -> Outcome:
+    tables = _run_together(analysis, parameters, pieces, progress)
+    if tables is not None:
+        return Outcome(tables=join(analysis, tables))
+
     def run_one(index: int, progress: Progress) -> Tables:
         source, piece = pieces[index]
-        tables = analysis.engine.run(source, piece, parameters, progress)
-        return {name: rows.assign(file=source.name) for name, rows in tables.items()}
+        found = analysis.engine.run(source, piece, parameters, progress)
+        return {name: rows.assign(file=source.name) for name, rows in found.items()}
 
-    def run_together(group: Sequence[tuple[Input, Piece]]) -> "Tables | None":
-        with suppress(Exception):  # they are then run one by one, to find which is at fault
-            return analysis.engine.run_together(group, parameters)
-        return None
-
-    outcome, tables = Outcome(), []
-    size = min(
-        analysis.together, len(pieces) // 4
-    )  # not by the cores, which must not change a digit
-    for found in in_parallel(run_together, batches(pieces, size)) if size > 1 else []:
-        if found is None:
-            break
-        tables.append(found)
-        progress(min(len(tables) * size / len(pieces), 1))
-    done, pieces = min(len(tables) * size / max(len(pieces), 1), 1), pieces[len(tables) * size :]
-    results = _each([source for source, _ in pieces], run_one, outcome, within(progress, done, 1))
-    outcome.tables = join(analysis, tables + [found for _, found in results])
+    outcome = Outcome()
+    results = _each([source for source, _ in pieces], run_one, outcome, progress)
+    outcome.tables = join(analysis, [found for _, found in results])
     return outcome
+
+
+def _run_together(
+    analysis: Analysis,
+    parameters: Parameters,
+    pieces: Sequence[tuple[Input, Piece]],
+    progress: Progress,
+) -> list[Tables] | None:
+    """None if they are too few, or if one fails: they are then run singly, to find which."""
+    size = min(analysis.together, len(pieces) // 4)  # not by the cores, which must change no digit
+    if size < 2:
+        return None
+    groups, tables = batches(pieces, size), []
+    with suppress(Exception):
+        for found in in_parallel(lambda own: analysis.engine.run_together(own, parameters), groups):
+            tables.append(found)
+            progress(len(tables) / len(groups))
+        return tables
+    return None
 
 
 def analyse(

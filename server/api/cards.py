@@ -1,22 +1,22 @@
 """The crops that a gallery shows for review."""
 
 import zlib
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+import pandas as pd
 from flask import abort
 from pydantic import Field
+from sqlalchemy import select
 
 from server import access, current
 from server.api import schemas
 from server.api.schemas import ById, Reply
-from server.context import user
+from server.context import reader, user
 from server.series import chosen, series_of
+from workers.analysis import Tables
 from workers.catalogue import ANALYSES
 from workers.store.tables import Job, JobInput, Study
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 api = schemas.blueprint("cards")
 
@@ -31,12 +31,13 @@ class Wanted(schemas.Request):
     blind: bool = Field(False, description="Shuffled, and with no name, group or label.")
     limit: int = Field(120, ge=1, le=5000)
 
-    def jobs(self, study: Study) -> list[Job]:
+    def jobs(self, study: Study, most: int | None = None) -> list[Job]:
+        jobs: Sequence[Job]
         if self.job:
             jobs = [access.get(Job, self.job)]
         else:
             series = chosen(series_of(study, self.kind), self.series)
-            jobs = series.jobs if series else []
+            jobs = series.jobs(most=most) if series else []
         if any(job.study_id != study.id or ANALYSES[job.kind].moving for job in jobs):
             abort(404, "The study has no such result with crops.")
         return [job for job in jobs if current.is_reviewable(job)]
@@ -45,27 +46,25 @@ class Wanted(schemas.Request):
 @api.get("/studies/<int:id>/cards", responses={200: None})
 def list_cards(path: ById, query: Wanted) -> Reply:
     """List follicles or cells to review, the most uncertain first."""
-    import pandas as pd
-
     jobs = {job.id: job for job in query.jobs(access.get(Study, path.id))}
     if not jobs:
         return {"cards": [], "count": 0}
-    rows = pd.concat(
-        [_rows(job, query).assign(job=job.id) for job in jobs.values()], ignore_index=True
-    )
+    every = zip(jobs.values(), current.rows_of_each([*jobs.values()]), strict=True)
+    rows = pd.concat([_rows(*each, query) for each in every], ignore_index=True)
     order = rows["confidence"].fillna(2)
     if query.blind:
         order = pd.util.hash_pandas_object(
             rows[["job", "x", "y"]] + zlib.crc32(user().name.encode()), False
         )
-    inputs = {(job.id, used.name): used for job in jobs.values() for used in job.inputs}
     first = rows.loc[order.sort_values(kind="stable").index[: query.limit]].to_dict("records")
+    used = select(JobInput).where(JobInput.job_id.in_({row["job"] for row in first}))
+    inputs = {(each.job_id, each.name): each for each in reader().scalars(used)}
     cards = [card(jobs[r["job"]], inputs[r["job"], r["file"]], r, query.blind) for r in first]
     return {"cards": cards, "count": len(rows)}
 
 
-def _rows(job: Job, query: Wanted) -> "pd.DataFrame":
-    rows = ANALYSES[job.kind].reviewing.cards(current.rows_of(job))
+def _rows(job: Job, tables: Tables, query: Wanted) -> pd.DataFrame:
+    rows = ANALYSES[job.kind].reviewing.cards(tables).assign(job=job.id)
     if query.label and not query.blind:
         return rows[rows["label"] == query.label]
     name = user().name

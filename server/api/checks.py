@@ -2,16 +2,22 @@
 
 from typing import Any
 
+import numpy as np
 from flask import abort
 from pydantic import BaseModel, Field
 from sqlalchemy import delete, select
 
-from server import access, audit
+from server import access, audit, current
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
+from server.checks import answered, fingerprint, is_valid, slide_key
 from server.context import lab, reader, user
 from server.series import chosen, series_of
-from workers.store.tables import GroupCheck, Job, JobInput, Study
+from workers.follicles import STAGES, checking
+from workers.follicles.checking import ANY
+from workers.follicles.picture import crop_query
+from workers.species import SPECIES
+from workers.store.tables import GroupCheck, Job, JobInput, Sample, Study
 
 api = schemas.blueprint("checks")
 
@@ -41,10 +47,6 @@ class CheckRecord(schemas.Record):
 
 
 def described(stored: GroupCheck) -> CheckRecord:
-    from server.checks import answered
-    from workers.follicles import STAGES
-    from workers.follicles.checking import ANY
-
     check, _ = answered(stored)
     counts, estimates = check.drawn.counts | {ANY: sum(check.drawn.counts.values())}, {}
     if check.answers.is_complete:
@@ -70,18 +72,9 @@ def described(stored: GroupCheck) -> CheckRecord:
 
 
 def slides_of(stored: GroupCheck) -> dict[str, tuple[Job, JobInput]]:
-    from server.checks import fingerprint, is_valid, slide_key
-
-    own = (
-        select(Job)
-        .filter_by(kind="follicles", state="done")
-        .where(Job.sample_id.in_(map(int, stored.covers)))
-    )
-    jobs = [
-        job
-        for job in reader().scalars(own)
-        if stored.covers[str(job.sample_id)] == fingerprint(job)
-    ]
+    own = select(Job).filter_by(kind="follicles", state="done")
+    ended = reader().scalars(own.where(Job.sample_id.in_(map(int, stored.covers))))
+    jobs = [job for job in ended if stored.covers[str(job.sample_id)] == fingerprint(job)]
     if not is_valid(stored) or len({job.sample_id for job in jobs}) < len(stored.covers):
         abort(
             409, "A result that this check drew from is gone, or in another group. Start a new one."
@@ -92,23 +85,22 @@ def slides_of(stored: GroupCheck) -> dict[str, tuple[Job, JobInput]]:
 @api.post("/studies/<int:id>/checks", responses={201: CheckRecord})
 def start_check(path: ById, body: NewCheck) -> Reply:
     """Draw random detections and fields from the latest counts of a group's samples."""
-    from server.checks import draw, fingerprint
-
     study = access.get(Study, path.id)
     series = chosen(series_of(study, "follicles"), body.series)
-    jobs = [
-        job
-        for job in (series.jobs if series else [])
-        if job.sample and job.sample.treatment_group == body.group
-    ]
-    if not jobs:
+    if not (jobs := series.jobs(Sample.treatment_group == body.group) if series else []):
         abort(422, "The group has no finished follicle count. Analyse its slides first.")
+    slides = {slide_key(j, used): current.rows_of(j, used) for j in jobs for used in j.inputs}
+    primordial_um = SPECIES[jobs[0].parameters["species"]].primordial_diameter_um
+    wanted = body.detections, body.fields
+    drawn = checking.draw(slides, primordial_um, wanted, np.random.default_rng())
+    if not drawn.fields:
+        abort(422, "Every section is excluded, so there is nothing to check.")
     stored = GroupCheck(
         study_id=study.id,
         user_id=user().id,
         treatment_group=body.group,
         covers={str(job.sample_id): fingerprint(job) for job in jobs},
-        drawn=draw(jobs, body.detections, body.fields).model_dump(),
+        drawn=drawn.model_dump(),
     )
     with lab().database.write() as session:
         session.add(stored)
@@ -129,9 +121,6 @@ def check_cards(path: ById) -> Reply:
 
 
 def left_of(stored: GroupCheck) -> dict[str, Any]:
-    from server.checks import answered
-    from workers.follicles.picture import crop_query
-
     (check, _), slides = answered(stored), slides_of(stored)
 
     def on(slide: str) -> dict[str, Any]:

@@ -43,22 +43,15 @@ class InUse(BaseModel):
 def train_on_reviews(path: ById, body: Lesson) -> Reply:
     """Train the study's current model further on its reviews. What nobody reviewed is ignored."""
     study = access.get(Study, path.id)
-    return reply(
-        described(lessons.from_reviews(study, ANALYSES[body.kind], body.species, body.effort)), 201
-    )
+    job = lessons.from_reviews(study, ANALYSES[body.kind], body.species, body.effort)
+    return reply(described(job), 201)
 
 
 @api.post("/studies/<int:id>/hyperactivation", responses={201: schemas.JobResult})
 def fit_hyperactivation(path: ById, body: Groups) -> Reply:
     """Fit a hyperactivation model to the tracks of two treatment groups."""
-    return reply(
-        described(
-            lessons.from_groups(
-                access.get(Study, path.id), body.species, body.control, body.treated
-            )
-        ),
-        201,
-    )
+    job = lessons.from_groups(access.get(Study, path.id), body.species, body.control, body.treated)
+    return reply(described(job), 201)
 
 
 @api.post("/studies/<int:id>/promote", responses={200: InUse})

@@ -1,9 +1,9 @@
-"""The images and marks that a result is checked on. Image libraries load on first use."""
+"""The images and marks that a result is checked on."""
 
 from functools import lru_cache
 from threading import Lock
-from typing import TYPE_CHECKING
 
+import numpy as np
 from cachetools import LRUCache, cached
 from flask import Response, abort
 from pydantic import BaseModel, Field
@@ -14,13 +14,15 @@ from server.api.reviews import Pixel
 from server.api.schemas import Reply
 from server.context import lab
 from tracker.errors import InputError
+from tracker.types import Array
 from workers.analysis import Input
 from workers.catalogue import ANALYSES
-
-if TYPE_CHECKING:
-    from tracker.types import Array
-    from workers.formats.overlays import Backdrop
-    from workers.formats.slides import Box, Slide
+from workers.formats.images import as_jpeg, rescale, resize
+from workers.formats.overlays import Backdrop
+from workers.formats.slide_conversion import open_slide
+from workers.formats.slides import Box, Slide
+from workers.morphology.gallery import portrait
+from workers.morphology.shapes_as_text import Explanation
 
 api = schemas.blueprint("pictures")
 
@@ -53,11 +55,8 @@ class Crop(schemas.Request):
 def marks(path: ByInput) -> Reply:
     """Get the rings and paths to draw on an input, and where its picture or tiles lie."""
     job, used = access.result(path.id, path.input_id)
-    analysis, source, tables = (
-        ANALYSES[job.kind],
-        lab().disk.input(used),
-        current.rows_of(job, used),
-    )
+    analysis, source = ANALYSES[job.kind], lab().disk.input(used)
+    tables = current.rows_of(job, used)
     view: dict[str, float | None]
     if analysis.zoomable:
         view = _slide(source, used.sha256).bounds._asdict() | {"tile": _TILE_PX, "downsample": 1}
@@ -74,21 +73,13 @@ def marks(path: ByInput) -> Reply:
 @api.get(f"{INPUT}/crop", responses={200: None})
 def crop(path: ByInput, query: Crop) -> Reply:
     """Get a square around a follicle or a cell, as JPEG."""
-    import numpy as np
-
     job, used = access.result(path.id, path.input_id)
     source, xy = lab().disk.input(used), np.array([query.x, query.y])
     if ANALYSES[job.kind].zoomable:
-        from workers.formats.images import resize
-        from workers.formats.slides import Box
-
         image = _read(
             source, used.sha256, Box.around(xy, query.side), max(query.side / _CROP_PX, 1)
         )
         return _jpeg(resize(image, _CROP_PX, _CROP_PX))
-    from workers.morphology.gallery import portrait
-    from workers.morphology.shapes_as_text import Explanation
-
     image = _backdrop(job.kind, source, used.sha256).image
     if query.side > 2 * max(image.shape) + 200 or len(query.heat) ** 0.5 % 1:
         abort(422, "The side is too long, or the explanation is not a square.")
@@ -106,8 +97,6 @@ def picture(path: ByInput) -> Reply:
 @api.get(f"{INPUT}/thumbnail", responses={200: None})
 def thumbnail(path: ByInput) -> Reply:
     """Get a small copy of the picture."""
-    from workers.formats.images import rescale
-
     job, used = access.result(path.id, path.input_id)
     image = _backdrop(job.kind, lab().disk.input(used), used.sha256).image
     return _jpeg(rescale(image, min(_THUMBNAIL_PX / max(image.shape[:2]), 1)))
@@ -116,8 +105,6 @@ def thumbnail(path: ByInput) -> Reply:
 @api.get(f"{INPUT}/tiles/<int:halvings>/<int:column>/<int:row>", responses={200: None})
 def tile(path: ByTile) -> Reply:
     """Get a tile of a slide's scanned area, halved in size that many times."""
-    from workers.formats.slides import Box
-
     job, used = access.result(path.id, path.input_id)
     if not ANALYSES[job.kind].zoomable or path.halvings > 24:
         abort(404, "There is no such tile.")
@@ -130,7 +117,7 @@ def tile(path: ByTile) -> Reply:
     return _jpeg(_read(source, used.sha256, box, 2**path.halvings))
 
 
-def _read(source: Input, sha256: str | None, box: "Box", downsample: float) -> "Array":
+def _read(source: Input, sha256: str | None, box: Box, downsample: float) -> Array:
     try:
         return _slide(source, sha256).read(box, downsample)
     except InputError:
@@ -139,20 +126,16 @@ def _read(source: Input, sha256: str | None, box: "Box", downsample: float) -> "
 
 
 @cached(LRUCache(10**8, lambda shown: shown.image.nbytes), lock=Lock())
-def _backdrop(kind: str, source: Input, _sha256: str | None) -> "Backdrop":
+def _backdrop(kind: str, source: Input, _sha256: str | None) -> Backdrop:
     return ANALYSES[kind].picture.backdrop(source)
 
 
 @lru_cache(maxsize=8)
-def _slide(source: Input, _sha256: str | None) -> "Slide":
+def _slide(source: Input, _sha256: str | None) -> Slide:
     """The checksum is in the key, since a file that is read in place may be replaced."""
-    from workers.formats.slide_conversion import open_slide
-
     return open_slide(source.path, source.cache)
 
 
-def _jpeg(image: "Array") -> Response:
-    from workers.formats.images import as_jpeg
-
+def _jpeg(image: Array) -> Response:
     keep = {"Cache-Control": "private, max-age=3600"}
     return Response(as_jpeg(image), mimetype="image/jpeg", headers=keep)

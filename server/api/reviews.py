@@ -14,6 +14,7 @@ from server.api import schemas
 from server.api.schemas import ById, Reply, reply
 from server.context import lab, reader, user
 from workers.catalogue import ANALYSES
+from workers.follicles.reviewing import confirmations
 from workers.jobs.lifecycle import parameters_of
 from workers.reviews import Choice, Review, What
 from workers.store.tables import Job, JobInput, StoredReview, User, utc_now
@@ -114,8 +115,6 @@ def add_reviews(path: ById, body: NewReviews) -> Reply:
         review = Review(user().name, new.what, new.value, new.x, new.y, new.size, new.frame, path_)
         confirmed = []
         if new.what == "region":
-            from workers.follicles.reviewing import confirmations
-
             _store(job, waiting)  # what is confirmed depends on the reviews before it
             waiting = []
             confirmed = confirmations(current.rows_of(job, used), review)

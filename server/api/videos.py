@@ -11,6 +11,7 @@ from server.api.pictures import INPUT, ByInput
 from server.api.schemas import Reply
 from server.context import lab
 from workers.catalogue import ANALYSES
+from workers.motility.playback import one_track, paths_between, playable
 from workers.store.tables import Job, JobInput
 
 api = schemas.blueprint("videos")
@@ -30,8 +31,6 @@ class OneTrack(schemas.Request):
 @api.get(f"{INPUT}/video", responses={200: None})
 def video(path: ByInput) -> Reply:
     """Get a copy of a video that browsers play: H.264, with frame n at n / 30 seconds."""
-    from workers.motility.playback import playable
-
     _, used = _tracked(path)
     with _CONVERTING:
         copy = playable(lab().disk.input(used))
@@ -43,8 +42,6 @@ def video(path: ByInput) -> Reply:
 @api.get(f"{INPUT}/tracks", responses={200: None})
 def tracks(path: ByInput, query: Frames) -> Reply:
     """Get each track's points in some frames."""
-    from workers.motility.playback import paths_between
-
     return schemas.large_reply(
         {"tracks": paths_between(current.rows_of(*_tracked(path)), query.first, query.last)}
     )
@@ -53,8 +50,6 @@ def tracks(path: ByInput, query: Frames) -> Reply:
 @api.get(f"{INPUT}/track", responses={200: None})
 def track(path: ByInput, query: OneTrack) -> Reply:
     """Get one track's path, smoothed path and scores."""
-    from workers.motility.playback import one_track
-
     job, used = _tracked(path)
     found = one_track(current.rows_of(job, used), query.track, job.parameters["smoothing"])
     return schemas.large_reply(found or abort(404, "There is no such track."))

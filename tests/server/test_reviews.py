@@ -207,3 +207,22 @@ def test_a_hyperactivation_model_is_fitted_to_two_groups(portal, tmp_path):
     used = portal.post("jobs", sample_id=4, kind="motility")["id"]
     portal.worker.drain()
     assert portal.job(used)["summary"]["total"]["hyperactivated_percent"] > 90
+
+
+def test_groups_are_fitted_on_their_newest_jobs_and_keep_their_own_controls(portal, tmp_path):
+    rng, paths = np.random.default_rng(0), [tmp_path / "before.csv", tmp_path / "after.csv"]
+    for path, kind in zip(paths, ("progressive", "hyperactivated"), strict=True):
+        swimming_paths(rng, [kind] * 20).to_csv(path)
+    for group in ("control", "other", "treated"):
+        portal.analysed("motility", paths[:1], {"species": "mouse"}, treatment_group=group)
+    portal.put(3, "after.csv", paths[1].read_bytes())
+    portal.post("jobs", sample_id=3, kind="motility", parameters={"control": ["before.csv"]})
+    portal.worker.drain()
+    groups = {"species": "mouse", "control": "control", "treated": "treated"}
+    fit = portal.post("studies/1/hyperactivation", **groups)
+    portal.worker.drain()
+    assert portal.table(fit, "videos.csv")[["file", "control"]].to_numpy().tolist() == [
+        ["control/Sample (1) before.csv", True],
+        ["treated/Sample (3) after.csv", False],
+        ["control/Sample (3) before.csv", True],
+    ]

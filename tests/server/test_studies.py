@@ -78,6 +78,27 @@ def test_results_of_different_models_are_never_pooled(portal, examples):
     )
 
 
+def test_a_comparison_follows_every_change(portal, examples):
+    paths, settings = examples["morphology"]
+    jobs = [portal.analysed("morphology", [path], settings, subject="P1") for path in paths[:2]]
+    first, second = (job["summary"]["total"]["sperm"] for job in jobs)
+
+    def groups():
+        found = compared(portal, "kind=morphology&figure=sperm")["groups"]
+        return [(group["group"], group["n"], group["mean"]) for group in found]
+
+    assert groups() == [("(no group)", 1, (first + second) / 2)]
+    portal.api.patch("/api/v1/samples/2", json={"subject": "P2"})
+    assert groups() == [("(no group)", 2, (first + second) / 2)]
+    portal.api.patch("/api/v1/samples/2", json={"treatment_group": "B"})
+    assert groups() == [("(no group)", 1, first), ("B", 1, second)]
+    mark = next(m for m in portal.marks(jobs[0]) if m["label"] in ("normal", "abnormal"))
+    portal.review(jobs[0], {"x": mark["x"], "y": mark["y"], "size": 40, "value": "non-sperm"})
+    assert groups() == [("(no group)", 1, first - 1), ("B", 1, second)]
+    portal.api.delete("/api/v1/jobs/1")
+    assert groups() == [("B", 1, second)]
+
+
 @pytest.mark.parametrize("kind", ["follicles", "morphology"])
 def test_a_model_is_trained_on_reviews_promoted_and_rolled_back(portal, examples, kind):
     paths, settings = examples[kind]

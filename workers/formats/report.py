@@ -29,14 +29,15 @@ def write_report(
         title=analysis.title_for(action),
         summary=summary,
         settings=settings_of(analysis.parameters_for(action)),
-        pictures={name: _inline("jpeg", as_jpeg(each.image)) for name, each in pictures.items()},
+        pictures={name: inline(as_jpeg(each.image), "jpeg") for name, each in pictures.items()},
         legend={key: colour for each in pictures.values() for key, colour in each.legend.items()},
-        address=lambda name: _inline(
-            "png" if name.endswith("png") else "jpeg", (folder / name).read_bytes()
+        address=lambda name: inline(
+            (folder / name).read_bytes(), "png" if name.endswith("png") else "jpeg"
         ),
     )
     (folder / "report.html").write_text(page, "utf-8")
 
 
-def _inline(kind: str, content: bytes) -> str:
+def inline(content: bytes, kind: str) -> str:
+    """An address that holds the picture itself."""
     return f"data:image/{kind};base64,{b64encode(content).decode()}"

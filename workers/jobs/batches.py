@@ -108,57 +108,46 @@ class Watcher:
         stamps: dict[str, str],
     ) -> None:
         """One job for the whole sample. Files that an earlier job finished keep their rows."""
-        changed = [file for file in new if not self._is_only_touched(schedule, file)]
+        changed = {file for file in new if not self._is_only_touched(schedule, file)}
         with self._database.write() as session:
             if not session.get(Schedule, schedule.id, with_for_update={"key_share": True}):
                 return
             held = _stamps(session, schedule)
             if any(held.get(file.name) != stamps.get(file.name) for file in new):
                 return  # another scheduler was first
-            own = (Sample.schedule_id == schedule.id) & (Sample.name == name)
-            sample = session.scalar(select(Sample).where(own))
-            jobs = select(Job).where(
-                Job.sample_id == (sample.id if sample else 0), Job.kind == schedule.kind
-            )
+            own = select(Sample).filter_by(schedule_id=schedule.id, name=name)
+            sample = session.scalar(own) or Sample(name=name, schedule_id=schedule.id)
+            jobs = select(Job).filter_by(sample_id=sample.id or 0, kind=schedule.kind)
             before = session.scalars(jobs.order_by(Job.id.desc())).all()
             if any(job.state in UNFINISHED for job in before):
                 return
-            alike = (job for job in before if job.summary and job.parameters == schedule.parameters)
-            earlier = next(alike, None)
-            pickups = {
-                f.name: session.merge(Pickup(schedule_id=schedule.id, name=f.name, stamp=f.stamp))
-                for f in batch.files
-            }
-            if not changed:
-                return
-            sample = sample or Sample(
-                name=name, schedule_id=schedule.id, study_id=schedule.study_id
-            )
-            sample.species = schedule.parameters["species"]
-            sample.subject = batch.subject or sample.subject or ""
-            sample.treatment_group = batch.group or sample.treatment_group or ""
-            session.add(sample)
-            session.flush()
-            job = Job(
-                study_id=schedule.study_id,
-                sample_id=sample.id,
-                user_id=schedule.user_id,
-                kind=schedule.kind,
-                action="analyse",
-                parameters=schedule.parameters,
-                night=schedule.night,
-            )
-            done, renewed = lifecycle.reusable(earlier, job), set(changed)
-            for found in batch.files:
-                file = self._file(session, sample, found, found in renewed)
-                pickups[found.name].file_id = file.id
-                checksum = None if found in renewed else done.get((found.name, file.id))
-                job.inputs.append(JobInput(name=found.name, file_id=file.id, sha256=checksum))
-            absent = "The sample sheet lists it, but it is not in the folder. Put it there."
-            job.inputs += [
-                JobInput(name=text, error=absent) for text in dict.fromkeys(batch.missing)
-            ]
-            lifecycle.create(session, job, earlier)
+            for file in batch.files:
+                session.merge(Pickup(schedule_id=schedule.id, name=file.name, stamp=file.stamp))
+            if changed:
+                alike = (j for j in before if j.summary and j.parameters == schedule.parameters)
+                _describe(session, sample, schedule, batch)
+                self._add_job(session, schedule, sample, batch, changed, next(alike, None))
+
+    def _add_job(
+        self,
+        session: Session,
+        schedule: Schedule,
+        sample: Sample,
+        batch: Batch,
+        changed: set[Found],
+        earlier: Job | None,
+    ) -> None:
+        same = ("study_id", "user_id", "kind", "parameters", "night")
+        job = Job(sample_id=sample.id, action="analyse", **{n: getattr(schedule, n) for n in same})
+        done = lifecycle.reusable(earlier, job)
+        for found in batch.files:
+            file = self._file(session, sample, found, found in changed)
+            session.get_one(Pickup, (schedule.id, found.name)).file_id = file.id
+            checksum = None if found in changed else done.get((found.name, file.id))
+            job.inputs.append(JobInput(name=found.name, file_id=file.id, sha256=checksum))
+        absent = "The sample sheet lists it, but it is not in the folder. Put it there."
+        job.inputs += [JobInput(name=text, error=absent) for text in dict.fromkeys(batch.missing)]
+        lifecycle.create(session, job, earlier)
 
     def _file(self, session: Session, sample: Sample, found: Found, is_changed: bool) -> File:
         named = (File.sample_id == sample.id) & (File.folded_name == folded(found.name))
@@ -193,6 +182,14 @@ def check_owner(session: Session, schedule: Schedule) -> None:
     membership = session.get(Membership, (schedule.study_id, owner.id))
     if not (owner.is_active and (owner.is_admin or membership)):
         raise InputError(f"It was set up by {owner.name}, who has left the study. Save it again.")
+
+
+def _describe(session: Session, sample: Sample, schedule: Schedule, batch: Batch) -> None:
+    sample.study_id, sample.species = schedule.study_id, schedule.parameters["species"]
+    sample.subject = batch.subject or sample.subject or ""
+    sample.treatment_group = batch.group or sample.treatment_group or ""
+    session.add(sample)
+    session.flush()
 
 
 def _stamps(session: Session, schedule: Schedule) -> dict[str, str]:

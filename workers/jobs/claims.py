@@ -12,6 +12,11 @@ from workers.store.tables import UNFINISHED, Job, Part
 FREE = {"state": "queued", "token": None, "worker": None, "lease_until": None, "progress": 0}
 
 
+def is_due() -> ColumnElement[bool]:
+    """Jobs that wait for no window."""
+    return Job.night.is_(None) | (func.coalesce(Job.open_until, 0) > Clock())
+
+
 def claimable() -> ColumnElement[bool]:
     """Queued parts, joined to their jobs. A finish waits for its job's other parts, and batch work
     for its window."""
@@ -19,8 +24,7 @@ def claimable() -> ColumnElement[bool]:
     pending = exists().where(
         other.job_id == Part.job_id, other.state.in_(UNFINISHED), other.id != Part.id
     )
-    is_due = Job.night.is_(None) | (Job.open_until > Clock())
-    return (Part.state == "queued") & is_due & ((Part.step != "finish") | ~pending)
+    return (Part.state == "queued") & is_due() & ((Part.step != "finish") | ~pending)
 
 
 def claim(database: Database, queues: Sequence[str], worker: str, lease_s: float) -> Part | None:

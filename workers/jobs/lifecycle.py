@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, delete, func, insert, literal, select, update
+from sqlalchemy import ColumnElement, Table, delete, func, insert, literal, select, update
 from sqlalchemy.orm import Session
 
 from workers import __version__
@@ -20,19 +20,20 @@ def create(session: Session, job: Job, earlier: Job | None = None) -> str:
 
     Inputs that have a checksum take their rows from the `earlier` job, and are not run again.
     """
-    job.version, job.priority = __version__, int(job.night is not None)
+    job.priority = int(job.night is not None)
     session.add(job)
     session.flush()
-    analysis, names = (
-        ANALYSES[job.kind],
-        [used.name for used in job.inputs if not (used.sha256 or used.error)],
-    )
+    analysis = ANALYSES[job.kind]
+    names = [used.name for used in job.inputs if not (used.sha256 or used.error)]
     if job.action != "analyse":
         session.add(Part(job_id=job.id, queue=TRAINING_QUEUE, step="learn", pieces=[], weight=1))
         return TRAINING_QUEUE
     shared = {"job_id": job.id, "queue": analysis.queue}
     if earlier:
-        _copy_rows(session, earlier, job)
+        done = select(JobInput.name).filter_by(job_id=job.id).where(JobInput.sha256.is_not(None))
+        for table in (RESULTS[name] for name in analysis.tables):
+            kept = (table.c.job_id == earlier.id) & table.c.file.in_(done)
+            copy_rows(session, table, kept, job_id=job.id)
     for batch in batches(names, analysis.batch):
         pieces: list[tuple[str, Piece]] = [(name, {}) for name in batch]
         weight = PLANNING * len(batch) / len(names)
@@ -50,13 +51,12 @@ def reusable(earlier: Job | None, job: Job) -> dict[tuple[str, int | None], str 
     return {(used.name, used.file_id): used.sha256 for used in earlier.inputs if not used.error}
 
 
-def _copy_rows(session: Session, earlier: Job, job: Job) -> None:
-    done = select(JobInput.name).where(JobInput.job_id == job.id, JobInput.sha256.is_not(None))
-    for table in (RESULTS[name] for name in ANALYSES[job.kind].tables):
-        kept = [column for column in table.c if column.name not in ("id", "job_id")]
-        rows = select(literal(job.id), *kept).order_by(table.c.id)
-        rows = rows.where(table.c.job_id == earlier.id, table.c.file.in_(done))
-        session.execute(insert(table).from_select([table.c.job_id, *kept], rows))
+def copy_rows(session: Session, table: Table, chosen: ColumnElement[bool], **new: object) -> None:
+    """Copy result rows within the database, with a new value in any column that `new` names."""
+    columns = [column for column in table.c if column.name != "id"]
+    values = (literal(new[c.name], c.type) if c.name in new else c for c in columns)
+    rows = select(*values).where(chosen).order_by(table.c.id)
+    session.execute(insert(table).from_select(columns, rows))
 
 
 def parameters_of(session: Session, disk: Disk, job: Job) -> Parameters:

@@ -118,6 +118,7 @@ class Work:
         job.summary, job.results_folder = summary.model_dump(mode="json"), self.folder.name
         job.version, job.made_model = summary.version, self.analysis.model_file in summary.outputs
         job.model_sha256 = summary.models[0]["sha256"] if summary.models else None
+        job.series = self.analysis.series(job.summary) if job.sample_id else None
         if refusals:
             more = f" {len(refusals) - 1} more were refused." if len(refusals) > 1 else ""
             job.error = refusals[0] + more

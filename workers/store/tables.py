@@ -22,6 +22,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
+from workers import __version__
 from workers.analysis import Action
 from workers.catalogue import ANALYSES
 
@@ -232,7 +233,7 @@ class File(Base):
 
 class Job(Base):
     __tablename__ = "jobs"
-    __table_args__ = _NEW_IDS
+    __table_args__ = (Index(None, "study_id", "kind", "series", "sample_id"), _NEW_IDS)
     id: Mapped[Id]
     study_id: Mapped[int] = _owner("studies")
     sample_id: Mapped[int | None] = mapped_column(
@@ -251,7 +252,7 @@ class Job(Base):
     """When that window closes, once it has opened, in seconds since 1970."""
     state: Mapped[State] = mapped_column(default="queued")
     error: Mapped[str | None]
-    version: Mapped[str]
+    version: Mapped[str] = mapped_column(default=__version__)
     model_sha256: Mapped[str | None]
     from_reviews: Mapped[bool] = mapped_column(default=False, server_default=false())
     """Whether its labels are the reviews of its inputs."""
@@ -259,6 +260,8 @@ class Job(Base):
     """Whether its results hold a model, which other jobs name as `job-ID`."""
     summary: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
     results_folder: Mapped[str | None]
+    series: Mapped[str | None]
+    """The species, model and rules of a sample's total. Totals are compared only if alike."""
     created_at: Mapped[Created]
     finished_at: Mapped[datetime | None]
     study: Mapped[Study] = relationship()

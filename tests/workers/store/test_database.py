@@ -103,3 +103,6 @@ def test_what_version_0_1_stored_opens_whole(settings):
     assert all(
         client.get(page).status_code == 200 for page in ("/studies/1", "/samples/1", "/jobs/1")
     )
+    compared = client.get("/api/v1/studies/1/comparison?kind=morphology").json
+    assert compared["series"][0]["title"] == "human, normality 00000000"
+    assert compared["groups"][0]["mean"] == 1
