@@ -208,6 +208,8 @@ class Analysis:
     """Whether inputs are slides: shown tile by tile, and added up to one ovary."""
     stills: frozenset[str] = frozenset()
     """The images that are frames of a video."""
+    late_imports: tuple[str, ...] = ()
+    """Slow modules that its engine loads only when it needs them, and a worker ahead of time."""
 
     @property
     def moving(self) -> bool:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from tracker.errors import InputError
@@ -20,12 +21,13 @@ from workers.analysis import (
     batches,
     nth,
     unwatched,
+    within,
 )
 from workers.formats import mrxs
 from workers.formats.tables import join
 from workers.inputs import members
 from workers.parameters import Parameters
-from workers.threads import in_parallel
+from workers.threads import in_parallel, overlapped
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -103,24 +105,19 @@ def analyse(
     analysis: Analysis, parameters: Parameters, sources: Sequence[Input], progress: Progress
 ) -> Outcome:
     """Plan and run everything in this process."""
-    whole, tables, done = Outcome(), [], 0.0
-
-    def advancing(share: float) -> Progress:
-        nonlocal done
-        start, done = done, done + share
-        return lambda part: progress(start + part * share)
-
-    for batch in batches(sources, analysis.batch):
-        share = len(batch) / len(sources)
-        planned = plan(analysis, parameters, batch, advancing(share * PLANNING))
-        whole.checksums |= planned.checksums
-        whole.errors |= planned.errors
-        parts = batches(planned.pieces, analysis.batch)
-        for pieces in parts:
-            ran = run(analysis, parameters, pieces, advancing(share * RUNNING / len(parts)))
-            whole.errors = ran.errors | whole.errors
-            tables.append(ran.tables)
-    whole.tables = join(analysis, tables)
+    planning, running = (
+        within(progress, 0, PLANNING),
+        within(progress, PLANNING, PLANNING + RUNNING),
+    )
+    planned = overlapped(
+        partial(plan, analysis, parameters), batches(sources, analysis.batch), planning
+    )
+    parts = [pieces for each in planned for pieces in batches(each.pieces, analysis.batch)]
+    ran = overlapped(partial(run, analysis, parameters), parts, running)
+    whole = Outcome(tables=join(analysis, [each.tables for each in ran]))
+    for each in [*planned, *ran]:
+        whole.checksums |= each.checksums
+        whole.errors = each.errors | whole.errors
     return whole
 
 

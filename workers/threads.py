@@ -10,14 +10,19 @@ import gc
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from functools import cache
+from threading import Event, current_thread
 from typing import TypeVar
+
+from workers.analysis import Progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_POOL, _MOST_OVERLAPPED = "gametrics-pool", 4
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LIBRARY_POOLS = (
     "OMP_NUM_THREADS",
@@ -64,15 +69,45 @@ loan = _Loan()
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `map`, on the cores that are free, drawing only a few items ahead of the consumer."""
     most = loan.most or cores()
-    if most == 1:
+    if most == 1 or current_thread().name.startswith(_POOL):
         yield from map(function, items)
         return
     pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(most) as pool:
+    try:
         for item in items:
-            pending.append(pool.submit(function, item))
+            pending.append(_pool(most).submit(function, item))
             free = loan.now() if loan.most else most
             while len(pending) >= (free if free < most else 2 * most + 1):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:  # the caller may close what they are reading
+        wait([future for future in pending if not future.cancel()])
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    """All callers share it, so that together they stay within the cores."""
+    return ThreadPoolExecutor(threads, _POOL)
+
+
+def overlapped(
+    work: Callable[[Item, Progress], Result], items: Sequence[Item], progress: Progress
+) -> list[Result]:
+    """Do a few at a time, where each uses `in_parallel` but leaves gaps for the others to fill."""
+    shares, stopped = [0.0] * len(items), Event()
+
+    def do(index: int) -> Result:
+        def advance(share: float) -> None:
+            if stopped.is_set():
+                raise KeyboardInterrupt
+            shares[index] = share
+            progress(sum(shares) / len(shares))
+
+        return work(items[index], advance)
+
+    with ThreadPoolExecutor(min(cores(), _MOST_OVERLAPPED)) as drivers:
+        try:
+            return list(drivers.map(do, range(len(items))))
+        finally:
+            stopped.set()

@@ -1,5 +1,6 @@
 """Run a Celery worker: a pool of processes that share this machine's cores."""
 
+import gc
 import os
 import socket
 from collections.abc import Sequence
@@ -7,7 +8,6 @@ from ctypes import c_bool
 from functools import cache
 from importlib import import_module
 from multiprocessing.sharedctypes import RawArray, RawValue
-from typing import TYPE_CHECKING
 
 from billiard.process import current_process
 from celery.signals import worker_shutting_down
@@ -19,9 +19,6 @@ from workers.jobs.broker import WAKE, celery_app
 from workers.settings import Settings
 from workers.store.database import Database
 from workers.threads import cores, loan
-
-if TYPE_CHECKING:
-    from workers.jobs.worker import Worker
 
 _MOST_PROCESSES = 4
 """By default, more cores than this become threads, which need less memory."""
@@ -47,18 +44,19 @@ def run_pool(settings: Settings, queues: Sequence[str]) -> None:
     # Loaded once here, so that the children share it and no first job waits for it.
     import torch
 
-    for analysis in ANALYSES.values():
-        if analysis.queue in queues:
-            import_module(f"workers.{analysis.kind}.engine")
+    from workers.jobs.worker import Worker
+
+    for analysis in (each for each in ANALYSES.values() if each.queue in queues):
+        for name in (f"workers.{analysis.kind}.engine", *analysis.late_imports):
+            import_module(name)
+    gc.freeze()  # else each child's collector would copy their pages
     gpus = torch.cuda.device_count()  # unlike `is_available`, this does not start CUDA
     about = f"{'CUDA GPU' if gpus else 'CPU'}; {available} cores in {processes} processes"
     presence.keep_announcing(Database(settings.database), queues, about)
 
     @cache
-    def worker() -> "Worker":
+    def worker() -> Worker:
         """Made in each child on first use: CUDA, PyAV and connections do not survive a fork."""
-        from workers.jobs.worker import Worker
-
         return Worker(Database(settings.database), settings, queues, lambda: stopping.value)
 
     def wake() -> None:

@@ -67,7 +67,7 @@ class Work:
         records = rows.as_records(outcome.tables, self.part.job_id, self.part.id)
 
         def write(session: Session, job: Job) -> None:
-            rows.add_rows(session, records)
+            rows.add_rows(session.connection(), records)
             lifecycle.refuse(session, job, outcome.errors)
 
         return write
@@ -88,7 +88,7 @@ class Work:
         def write(session: Session, job: Job) -> None:
             for table in (RESULTS[name] for name in records):
                 session.execute(delete(table).where(table.c.job_id == job.id))
-            rows.add_rows(session, records)
+            rows.add_rows(session.connection(), records)
             self._close(job, summary)
 
         return write

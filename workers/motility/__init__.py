@@ -64,6 +64,7 @@ ANALYSIS = Analysis(
     suffixes=STILLS | {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv"},
     table_suffixes=frozenset({".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xls", ".xml", ".mdf"}),
     stills=STILLS,
+    late_imports=("workers.motility.heads", "matplotlib.backends.backend_agg"),
     parameters=MotilityParameters,
     headline=("motile_percent", "progressive_percent", "hyperactivated_percent", "vcl", "cells"),
     model_file="hyperactivation.json",

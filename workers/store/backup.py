@@ -15,7 +15,8 @@ from sqlalchemy import Connection, func, insert, select
 from tracker.errors import InputError
 from workers.store.database import Database
 from workers.store.disk import Disk
-from workers.store.tables import Base, File, Job, Service
+from workers.store.rows import add_rows
+from workers.store.tables import RESULTS, Base, File, Job, Service
 
 _DATABASE = "gametrics.db"
 
@@ -95,8 +96,11 @@ def _copy_tables(source: Connection, target: Connection) -> None:
         if table.name in (Service.__tablename__, "setup_links"):
             continue
         rows = source.execution_options(yield_per=5000).execute(select(table))
-        for some in rows.mappings().partitions():
-            target.execute(insert(table), [dict(row) for row in some])
+        for some in rows.partitions():
+            if table.name in RESULTS:
+                add_rows(target, {table.name: (table.c.keys(), [*map(tuple, some)])})
+            else:
+                target.execute(insert(table), [row._asdict() for row in some])
         if target.dialect.name == "postgresql" and "id" in table.c:
             counter = func.pg_get_serial_sequence(table.name, "id")
             target.execute(

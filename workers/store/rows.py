@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
@@ -29,9 +29,8 @@ def as_records(tables: Tables, job_id: int, part_id: int) -> Records:
     return records
 
 
-def add_rows(session: Session, records: Records) -> None:
+def add_rows(connection: Connection, records: Records) -> None:
     """Straight through the driver, which is several times as fast for a video's points."""
-    connection = session.connection()
     for name, (columns, rows) in records.items():
         target = f"{name} ({', '.join(map(connection.dialect.identifier_preparer.quote, columns))})"
         if rows and connection.dialect.name == "sqlite":

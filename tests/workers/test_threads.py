@@ -1,0 +1,55 @@
+import time
+from itertools import count
+from threading import get_ident
+
+import pytest
+
+from workers.threads import in_parallel, overlapped
+
+
+@pytest.fixture(autouse=True)
+def three_cores(monkeypatch):
+    monkeypatch.setenv("GAMETRICS_THREADS", "3")
+
+
+def test_nested_work_keeps_its_order_and_stays_within_the_cores():
+    threads = set()
+
+    def leaf(number):
+        threads.add(get_ident())
+        time.sleep(0.001)
+        return number
+
+    def work(item, _):
+        return [*in_parallel(lambda n: sum(in_parallel(leaf, range(n))), range(item))]
+
+    assert overlapped(work, range(9), print) == [
+        [n * (n - 1) // 2 for n in range(item)] for item in range(9)
+    ]
+    assert 1 < len(threads) <= 3
+
+
+def test_a_failure_stops_what_overlaps_it():
+    def work(item, progress):
+        for step in count():
+            progress(0)
+            if (item, step) == (0, 50):
+                raise ValueError("broken")
+            time.sleep(0.001)
+
+    with pytest.raises(ValueError, match="broken"):
+        overlapped(work, range(5), lambda _: None)
+
+
+def test_nothing_still_runs_once_the_consumer_has_left():
+    running = []
+
+    def slow(number):
+        running.append(number)
+        time.sleep(0.02 * number)
+        running.remove(number)
+
+    results = in_parallel(slow, range(20))
+    next(results)
+    results.close()
+    assert running == []
