@@ -45,11 +45,15 @@ def find(headings: Iterable[str], *patterns: str) -> str | None:
 @dataclass(frozen=True)
 class Table:
     cells: pd.DataFrame
-    """Text, under simplified headings, indexed by line number. Empty rows are left out."""
+    """Text, under simplified headings, indexed by line number. Empty rows are left out.
+    A heading that is repeated over other values gets a number, as in `expert (2)`."""
     delimiter: str
 
     def find(self, *patterns: str) -> str | None:
-        return find(self.cells.columns, *patterns)
+        found = find(self.cells.columns, *patterns)
+        if found and find(self.cells.columns, rf"{re.escape(found)} \(\d+\)"):
+            raise InputError(f"Two different columns are headed {found}. Remove or rename one.")
+        return found
 
     def below_headings(self, *numeric: str) -> "tuple[Table, dict[str, str]]":
         """Without further rows of headings, and the units that the last of those gives."""
@@ -183,5 +187,10 @@ def _table(headings: list[str], rows: Iterable[Sequence[str]], line: int, delimi
             f"Line {extra.idxmax()} has more values than there are headings. If it has decimal "
             "commas, save the table with semicolons between the values."
         )
-    cells = cells.reindex(columns=range(len(headings)), fill_value="").set_axis(headings, axis=1)
-    return Table(cells.loc[:, ~cells.columns.duplicated()], delimiter)
+    cells = cells.reindex(columns=range(len(headings)), fill_value="")
+    columns: dict[str, pd.Series[str]] = {}
+    for index, heading in enumerate(headings):
+        if heading and heading in columns and not columns[heading].equals(cells[index]):
+            heading = f"{heading} ({headings[: index + 1].count(heading)})"
+        columns.setdefault(heading, cells[index])
+    return Table(pd.DataFrame(columns, dtype=object), delimiter)

@@ -1,6 +1,8 @@
 """A user's own password and API tokens."""
 
+
 from flask import abort, request
+from pydantic import Field
 from sqlalchemy import delete
 
 from server import accounts, audit, login, throttle
@@ -10,6 +12,14 @@ from server.context import lab, user
 from workers.store.tables import Token, User
 
 api = schemas.blueprint("own")
+
+
+class NewToken(schemas.Request):
+    label: schemas.Name
+
+
+class TokenRecord(schemas.Record):
+    token: str = Field(description="It is shown only this once.")
 
 
 class NewPassword(schemas.Request):
@@ -29,12 +39,12 @@ def change_password(body: NewPassword) -> Reply:
     return "", 204
 
 
-@api.post("/tokens", responses={201: schemas.TokenRecord})
-def add_token(body: schemas.NewToken) -> Reply:
+@api.post("/tokens", responses={201: TokenRecord})
+def add_token(body: NewToken) -> Reply:
     """Make a token that acts as you."""
     with lab().database.write() as session:
         token, secret = accounts.add_token(session, user(), body.label)
-    return reply(schemas.TokenRecord(id=token.id, token=secret), 201)
+    return reply(TokenRecord(id=token.id, token=secret), 201)
 
 
 @api.delete("/tokens/<int:id>", responses={204: None})

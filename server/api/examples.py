@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 from server import launch, samples, storage
 from server.api import schemas
 from server.api.schemas import Reply, reply
+from server.api.studies import StudyRecord
 from server.context import lab, user
 from workers.catalogue import ANALYSES
 from workers.store.tables import Sample
@@ -13,7 +14,7 @@ from workers.store.tables import Sample
 api = schemas.blueprint("examples")
 
 
-@api.post("/examples", responses={201: schemas.StudyRecord})
+@api.post("/examples", responses={201: StudyRecord})
 def load_examples() -> Reply:
     """Make a study with a simulated sample of each kind, and queue their analyses."""
     with lab().database.write() as session:
@@ -30,4 +31,4 @@ def load_examples() -> Reply:
                 with path.open("rb") as data:
                     storage.receive(lab(), file, 0, data)
         launch.start([sample], analysis, "analyse", settings)
-    return reply(schemas.StudyRecord.model_validate(study), 201)
+    return reply(StudyRecord.model_validate(study), 201)

@@ -3,7 +3,7 @@
 from base64 import b64decode
 
 from flask import Response, abort, request, url_for
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from server import access, samples, storage
 from server.api import schemas
@@ -12,6 +12,17 @@ from server.context import lab, reader
 from workers.store.tables import File, Sample
 
 api = schemas.blueprint("files")
+
+
+class FileRecord(schemas.Record):
+    name: str
+    size: int
+    complete: bool
+    problem: str | None = Field(None, description="What was found wrong with it on arrival.")
+
+
+class Files(BaseModel):
+    files: list[FileRecord]
 
 
 class ByName(BaseModel):
@@ -27,17 +38,17 @@ def _speak_tus(response: Response) -> Response:
     return response
 
 
-@api.get("/samples/<int:id>/files", responses={200: schemas.Files})
+@api.get("/samples/<int:id>/files", responses={200: Files})
 def list_files(path: ById) -> Reply:
     """List a sample's files. An MRXS slide with its folder is one."""
     files = [
         _record(item.file).model_copy(update={"size": item.size, "complete": item.complete})
         for item in samples.contents(reader(), access.get(Sample, path.id).id)
     ]
-    return reply(schemas.Files.model_validate({"files": files}))
+    return reply(Files.model_validate({"files": files}))
 
 
-@api.put("/samples/<int:id>/files/<path:name>", responses={201: schemas.FileRecord})
+@api.put("/samples/<int:id>/files/<path:name>", responses={201: FileRecord})
 def upload_whole(path: ByName) -> Reply:
     """Upload a file in one request. The body is the file."""
     sample, request.max_content_length = access.get(Sample, path.id), storage.MAX_BYTES
@@ -63,7 +74,7 @@ def begin_upload(path: ById) -> Reply:
     return "", 201, {"Location": url_for("files.upload_state", id=file.id)}
 
 
-@api.get("/files/<int:id>", responses={200: schemas.FileRecord})
+@api.get("/files/<int:id>", responses={200: FileRecord})
 def upload_state(path: ById) -> Reply:
     """Get a file's state. Upload-Offset says how much has arrived; HEAD gives that too."""
     file = access.get(File, path.id)
@@ -91,8 +102,8 @@ def remove_file(path: ById) -> Reply:
     return "", 204
 
 
-def _record(file: File) -> schemas.FileRecord:
-    return schemas.FileRecord.model_validate(file)
+def _record(file: File) -> FileRecord:
+    return FileRecord.model_validate(file)
 
 
 def _receive(file: File, offset: int) -> int:

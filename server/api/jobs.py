@@ -1,9 +1,10 @@
 """Start analyses, follow them, and download their results."""
 
 from collections.abc import Sequence
+from typing import Annotated, Any
 
 from flask import Response, abort, send_from_directory
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 from sqlalchemy import select
 from sqlalchemy.orm import defer
 
@@ -13,11 +14,82 @@ from server.api.schemas import ById, Reply, reply
 from server.api.studies import newest
 from server.context import lab, reader
 from server.deletion import delete_record
+from workers.analysis import Action
 from workers.catalogue import ANALYSES
+from workers.formats.summary import Summary
 from workers.jobs import lifecycle
-from workers.store.tables import Job, Sample, Study
+from workers.store.tables import Job, Sample, State, Study
 
 api = schemas.blueprint("jobs")
+
+
+class ChosenFile(schemas.Request):
+    id: schemas.Id
+    name: Annotated[str, Field(max_length=700), AfterValidator(schemas.one_line)] | None = Field(
+        None, description="What the tables call it. By default, its name in the sample."
+    )
+
+
+def _describe_parameters(schema: dict[str, Any]) -> None:
+    models = [model for each in ANALYSES.values() for model in (each.parameters, each.training)]
+    schema["anyOf"] = [model.model_json_schema() | {"required": []} for model in models if model]
+
+
+class NewJob(schemas.Request):
+    sample_id: schemas.Id | None = Field(
+        None, description="The sample to analyse or to learn from."
+    )
+    study_id: schemas.Id | None = Field(
+        None, description="To train or evaluate on all of its samples."
+    )
+    action: Action = "analyse"
+    kind: schemas.Kind
+    parameters: dict[str, Any] = Field(
+        {}, description="The species is the sample's.", json_schema_extra=_describe_parameters
+    )
+    files: list[ChosenFile] | None = Field(None, description="By default, all that suit the kind.")
+    microscope: schemas.Text = Field(
+        "", description="A saved profile, for what the parameters leave out."
+    )
+    tonight: bool = Field(False, description="Wait for the lab's nightly window.")
+
+
+class JobRecord(schemas.Record):
+    study_id: int
+    sample_id: int | None
+    kind: str
+    action: Action
+    made_model: bool = Field(description="If so, other jobs can name the model `job-ID`.")
+    parameters: dict[str, Any]
+    state: State
+    night: str | None = Field(description="The window that it runs in, if it is batch work.")
+    progress: float = Field(0, description="The share done, from 0 to 1.")
+    error: str | None
+    created_at: schemas.Time
+    finished_at: schemas.Time | None
+
+
+class InputRecord(schemas.Record):
+    file_id: int | None
+    name: str
+    error: str | None
+
+
+class JobResult(JobRecord):
+    summary: Summary | None = Field(description="Null until the job has ended with a result.")
+    inputs: list[InputRecord] = Field([], description="Empty until then, too.")
+
+
+class JobQuery(schemas.Page):
+    sample_id: schemas.Id | None = None
+
+
+class Followed(schemas.Request):
+    jobs: str = Field(pattern=r"^[0-9]{1,9}(,[0-9]{1,9}){0,499}$", description="Ids, with commas.")
+
+
+class Jobs(BaseModel):
+    jobs: list[JobRecord]
 
 
 class Download(BaseModel):
@@ -29,32 +101,31 @@ class Version(BaseModel):
     predicted: bool = Field(False, description="As the model left it, with no review applied.")
 
 
-def records(jobs: Sequence[Job]) -> list[schemas.JobRecord]:
+def records(jobs: Sequence[Job]) -> list[JobRecord]:
     done = lifecycle.progress_of(reader(), jobs)
     return [
-        schemas.JobRecord.model_validate(job).model_copy(update={"progress": done[job.id]})
-        for job in jobs
+        JobRecord.model_validate(job).model_copy(update={"progress": done[job.id]}) for job in jobs
     ]
 
 
-def described(job: Job) -> schemas.JobResult:
+def described(job: Job) -> JobResult:
     result = (
         {"summary": current.summaries([job])[0], "inputs": job.inputs}
         if job.summary
         else {"summary": None}
     )
-    return schemas.JobResult.model_validate(dict(records([job])[0]) | result)
+    return JobResult.model_validate(dict(records([job])[0]) | result)
 
 
-@api.get("/jobs", responses={200: schemas.Jobs})
-def list_jobs(query: schemas.JobQuery) -> Reply:
+@api.get("/jobs", responses={200: Jobs})
+def list_jobs(query: JobQuery) -> Reply:
     """List the jobs that you may see."""
     found = newest(Job, query, *([Job.sample_id == query.sample_id] if query.sample_id else []))
-    return reply(schemas.Jobs(jobs=records(found)))
+    return reply(Jobs(jobs=records(found)))
 
 
-@api.post("/jobs", responses={201: schemas.JobResult})
-def start_job(body: schemas.NewJob) -> Reply:
+@api.post("/jobs", responses={201: JobResult})
+def start_job(body: NewJob) -> Reply:
     """Queue an analysis of a sample's files, or training or evaluation on labelled ones."""
     analysis = ANALYSES[body.kind]
     if body.action != "analyse" and not analysis.training:
@@ -74,13 +145,13 @@ def start_job(body: schemas.NewJob) -> Reply:
     return reply(described(job), 201)
 
 
-@api.get("/jobs/<int:id>", responses={200: schemas.JobResult})
+@api.get("/jobs/<int:id>", responses={200: JobResult})
 def get_job(path: ById) -> Reply:
     """Get a job's state and progress and, once it has ended, its figures."""
     return reply(described(access.get(Job, path.id)))
 
 
-@api.post("/jobs/<int:id>/cancel", responses={200: schemas.JobResult})
+@api.post("/jobs/<int:id>/cancel", responses={200: JobResult})
 def cancel_job(path: ById) -> Reply:
     """Stop a job and drop its rows. A job that has ended is left as it is."""
     job = access.get(Job, path.id)
@@ -91,7 +162,7 @@ def cancel_job(path: ById) -> Reply:
     return reply(described(job))
 
 
-@api.post("/jobs/<int:id>/retry", responses={201: schemas.JobResult})
+@api.post("/jobs/<int:id>/retry", responses={201: JobResult})
 def retry_job(path: ById) -> Reply:
     """Queue a failed or cancelled job again, as a new one. Inputs that gave rows are not redone."""
     return reply(described(launch.retry(access.get(Job, path.id))), 201)
@@ -105,14 +176,14 @@ def delete_job(path: ById) -> Reply:
 
 
 @api.get("/progress", responses={200: None})
-def follow_jobs(query: schemas.Followed) -> Reply:
+def follow_jobs(query: Followed) -> Reply:
     """Follow jobs as server-sent events.
 
     Each answer is one event, after which the browser connects again. An open stream therefore
     holds no thread of the server, and the right to see each job is checked every time.
     """
     wanted = access.visible(Job).where(Job.id.in_(map(int, query.jobs.split(","))))
-    jobs = schemas.Jobs(jobs=records(reader().scalars(wanted.options(defer(Job.summary))).all()))
+    jobs = Jobs(jobs=records(reader().scalars(wanted.options(defer(Job.summary))).all()))
     shown = jobs.model_dump_json(include={"jobs": {"__all__": {"id", "state", "progress"}}})
     return Response(f"retry: 500\ndata: {shown}\n\n", mimetype="text/event-stream")
 

@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from server import access, audit, launch, lessons
 from server.api import schemas
-from server.api.jobs import described
+from server.api.jobs import JobResult, described
 from server.api.schemas import ById, Reply, reply
 from server.context import lab, reader, user
 from workers.catalogue import ANALYSES
@@ -39,7 +39,7 @@ class InUse(BaseModel):
     model: str | None = Field(description="Null for the shipped default.")
 
 
-@api.post("/studies/<int:id>/training", responses={201: schemas.JobResult})
+@api.post("/studies/<int:id>/training", responses={201: JobResult})
 def train_on_reviews(path: ById, body: Lesson) -> Reply:
     """Train the study's current model further on its reviews. What nobody reviewed is ignored."""
     study = access.get(Study, path.id)
@@ -47,7 +47,7 @@ def train_on_reviews(path: ById, body: Lesson) -> Reply:
     return reply(described(job), 201)
 
 
-@api.post("/studies/<int:id>/hyperactivation", responses={201: schemas.JobResult})
+@api.post("/studies/<int:id>/hyperactivation", responses={201: JobResult})
 def fit_hyperactivation(path: ById, body: Groups) -> Reply:
     """Fit a hyperactivation model to the tracks of two treatment groups."""
     job = lessons.from_groups(access.get(Study, path.id), body.species, body.control, body.treated)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from flask import abort
+from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, delete, select
 
 from server import access, accounts, audit, samples
@@ -10,9 +11,73 @@ from server.api import schemas
 from server.api.schemas import ById, Reply, reply
 from server.context import lab, reader, user
 from server.deletion import delete_record
+from workers.parameters import SpeciesName
 from workers.store.tables import Membership, Sample, Study, User
 
 api = schemas.blueprint("studies")
+
+
+class NewStudy(schemas.Request):
+    name: schemas.Name
+
+
+class StudyChange(schemas.Request):
+    name: schemas.Name | None = None
+    is_open: bool | None = Field(None, description="Whether the whole lab may look at it.")
+
+
+class NewMember(schemas.Request):
+    name: schemas.Name = Field(description="A user's name.")
+
+
+class Member(schemas.Record):
+    name: str
+
+
+class Members(BaseModel):
+    members: list[Member]
+
+
+class StudyRecord(schemas.Record):
+    name: str
+    is_open: bool
+    created_at: schemas.Time
+
+
+class StudyQuery(schemas.Search):
+    mine: bool = Field(False, description="Only studies that you may change.")
+    name: schemas.Text = Field("", description="Only studies with exactly this name.")
+
+
+class Studies(BaseModel):
+    studies: list[StudyRecord]
+
+
+class NewSample(schemas.Request):
+    name: schemas.Name
+    species: SpeciesName
+    subject: schemas.Text = Field("", description="The animal's or patient's id.")
+    treatment_group: schemas.Text = ""
+
+
+class SampleChange(schemas.Request):
+    name: schemas.Name | None = None
+    subject: schemas.Text | None = None
+    treatment_group: schemas.Text | None = None
+
+
+class SampleRecord(schemas.Record):
+    study_id: int
+    name: str
+    species: str
+    subject: str
+    treatment_group: str
+    simulated: bool
+    created_at: schemas.Time
+
+
+class Samples(BaseModel):
+    samples: list[SampleRecord]
 
 
 def newest(
@@ -22,32 +87,32 @@ def newest(
     return reader().scalars(query.order_by(table.id.desc()).limit(page.limit)).all()
 
 
-@api.get("/studies", responses={200: schemas.Studies})
-def list_studies(query: schemas.StudyQuery) -> Reply:
+@api.get("/studies", responses={200: Studies})
+def list_studies(query: StudyQuery) -> Reply:
     """List the studies that you may see."""
     named = Study.name == query.name if query.name else query.matches(Study.name)
     found = newest(Study, query, named, *([access.may_change()] if query.mine else []))
-    return reply(schemas.Studies.model_validate({"studies": found}))
+    return reply(Studies.model_validate({"studies": found}))
 
 
-@api.post("/studies", responses={201: schemas.StudyRecord})
-def add_study(body: schemas.NewStudy) -> Reply:
+@api.post("/studies", responses={201: StudyRecord})
+def add_study(body: NewStudy) -> Reply:
     """Make a study, with you as its member."""
     with lab().database.write() as session:
         study = samples.add_study(session, body.name, user())
-    return reply(schemas.StudyRecord.model_validate(study), 201)
+    return reply(StudyRecord.model_validate(study), 201)
 
 
-@api.get("/studies/<int:id>", responses={200: schemas.StudyRecord})
+@api.get("/studies/<int:id>", responses={200: StudyRecord})
 def get_study(path: ById) -> Reply:
     """Get a study."""
-    return reply(schemas.StudyRecord.model_validate(access.get(Study, path.id)))
+    return reply(StudyRecord.model_validate(access.get(Study, path.id)))
 
 
-@api.patch("/studies/<int:id>", responses={200: schemas.StudyRecord})
-def change_study(path: ById, body: schemas.StudyChange) -> Reply:
+@api.patch("/studies/<int:id>", responses={200: StudyRecord})
+def change_study(path: ById, body: StudyChange) -> Reply:
     """Rename a study, or open it to the lab."""
-    return reply(schemas.StudyRecord.model_validate(_changed(access.get(Study, path.id), body)))
+    return reply(StudyRecord.model_validate(_changed(access.get(Study, path.id), body)))
 
 
 @api.delete("/studies/<int:id>", responses={204: None})
@@ -62,21 +127,21 @@ def members(study: Study) -> Sequence[User]:
     return reader().scalars(own.order_by(User.name)).all()
 
 
-@api.get("/studies/<int:id>/members", responses={200: schemas.Members})
+@api.get("/studies/<int:id>/members", responses={200: Members})
 def list_members(path: ById) -> Reply:
     """List a study's members."""
-    return reply(schemas.Members.model_validate({"members": members(access.get(Study, path.id))}))
+    return reply(Members.model_validate({"members": members(access.get(Study, path.id))}))
 
 
-@api.post("/studies/<int:id>/members", responses={201: schemas.Member})
-def add_member(path: ById, body: schemas.NewMember) -> Reply:
+@api.post("/studies/<int:id>/members", responses={201: Member})
+def add_member(path: ById, body: NewMember) -> Reply:
     """Let another user see and change a study."""
     study = access.get(Study, path.id)
     member = accounts.find_user(reader(), body.name) or abort(422, f"There is no user {body.name}.")
     with lab().database.write() as session:
         session.merge(Membership(study_id=study.id, user_id=member.id))
         audit.record(session, f"added {member.name} to", study)
-    return reply(schemas.Member.model_validate(member), 201)
+    return reply(Member.model_validate(member), 201)
 
 
 class ByMember(ById):
@@ -98,33 +163,33 @@ def remove_member(path: ByMember) -> Reply:
     return "", 204
 
 
-@api.get("/studies/<int:id>/samples", responses={200: schemas.Samples})
+@api.get("/studies/<int:id>/samples", responses={200: Samples})
 def list_samples(path: ById, query: schemas.Search) -> Reply:
     """List a study's samples."""
     fits = query.matches(Sample.name, Sample.subject, Sample.treatment_group)
     found = newest(Sample, query, Sample.study_id == access.get(Study, path.id).id, fits)
-    return reply(schemas.Samples.model_validate({"samples": found}))
+    return reply(Samples.model_validate({"samples": found}))
 
 
-@api.post("/studies/<int:id>/samples", responses={201: schemas.SampleRecord})
-def add_sample(path: ById, body: schemas.NewSample) -> Reply:
+@api.post("/studies/<int:id>/samples", responses={201: SampleRecord})
+def add_sample(path: ById, body: NewSample) -> Reply:
     """Add a sample: an ovary or an ejaculate."""
     sample = Sample(study_id=access.get(Study, path.id).id, **body.model_dump())
     with lab().database.write() as session:
         session.add(sample)
-    return reply(schemas.SampleRecord.model_validate(sample), 201)
+    return reply(SampleRecord.model_validate(sample), 201)
 
 
-@api.get("/samples/<int:id>", responses={200: schemas.SampleRecord})
+@api.get("/samples/<int:id>", responses={200: SampleRecord})
 def get_sample(path: ById) -> Reply:
     """Get a sample."""
-    return reply(schemas.SampleRecord.model_validate(access.get(Sample, path.id)))
+    return reply(SampleRecord.model_validate(access.get(Sample, path.id)))
 
 
-@api.patch("/samples/<int:id>", responses={200: schemas.SampleRecord})
-def change_sample(path: ById, body: schemas.SampleChange) -> Reply:
+@api.patch("/samples/<int:id>", responses={200: SampleRecord})
+def change_sample(path: ById, body: SampleChange) -> Reply:
     """Correct a sample's name, animal or group."""
-    return reply(schemas.SampleRecord.model_validate(_changed(access.get(Sample, path.id), body)))
+    return reply(SampleRecord.model_validate(_changed(access.get(Sample, path.id), body)))
 
 
 @api.delete("/samples/<int:id>", responses={204: None})

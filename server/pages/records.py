@@ -8,9 +8,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import defer
 
 from server import access, current, samples
-from server.api.jobs import described, records
+from server.api.jobs import JobRecord, described, records
 from server.api.reviews import choices
-from server.api.schemas import JobRecord
 from server.context import reader
 from server.pages.choices import Choices, form_choices
 from workers.catalogue import ANALYSES, TRAINING_QUEUE

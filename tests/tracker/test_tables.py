@@ -9,7 +9,7 @@ from tracker.tables import read_table, read_text
 
 def read(path):
     table = read_table(path, lambda headings: {"x", "y"} <= set(headings), "x and y")
-    return table.numbers("x").tolist(), table.numbers("y").tolist()
+    return tuple(table.numbers(table.find(axis)).tolist() for axis in "xy")
 
 
 def write(folder, text, encoding="utf-8"):
@@ -47,6 +47,7 @@ def test_any_dialect_gives_the_same_numbers(
         ("x;y\n1.234;0,5", 1234),
         ('x,y\n"1,234",0.5', 1234),
         ("x;y\n−2;1", -2),
+        ("x,y,x,note,note\n3,1,3,a,b", 3),
     ],
 )
 def test_numbers_as_people_write_them(tmp_path, text, x):
@@ -61,6 +62,7 @@ def test_numbers_as_people_write_them(tmp_path, text, x):
         ("x,y\n\n1,2\n3,", "Line 4 has '' for y"),
         ("x,y\n1,inf", "not a number"),
         ("x,y\n1,5,2,5", "Line 2 has more values"),
+        ("x,y,X,Y\n1,2,3,4", "Two different columns are headed x"),
         ("1,2\n3,4", "No row of headings with x and y"),
     ],
 )

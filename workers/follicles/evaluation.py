@@ -59,13 +59,12 @@ def scores(scans: Scans, classes: Sequence[str], threshold: float) -> pd.DataFra
         for n in np.unique(clicked)
     ]
     rows = pd.DataFrame(counts, columns=["stage", "clicked", "found", "matched"])
+    excess = rows["found"] / rows["clicked"].replace(0, np.nan) - 1
     return rows.assign(
         precision=rows["matched"] / rows["found"],
         recall=rows["matched"] / rows["clicked"],
         f1=2 * rows["matched"] / (rows["found"] + rows["clicked"]),
-        count_error_percent=(100 * (rows["found"] / rows["clicked"].replace(0, np.nan) - 1)).round(
-            1
-        ),
+        count_error_percent=(100 * excess).round(1),
     ).round(3)
 
 

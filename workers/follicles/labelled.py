@@ -119,7 +119,7 @@ def _pair(sources: Sequence[Input]) -> dict[Input, list[Label]]:
             read = read_labels(file.path)
             named = {name: slide_called(name) for name in {label.slide for label in read}}
             own = slide_called(_without_suffix(file.name) + ".x") if len(named) < 2 else None
-            only = next(iter(labels)) if len(labels) == len(named) == 1 else None
+            only = next(iter(labels)) if len(labels) == 1 and not any(named) else None
             for label in read:
                 if not (slide := named[label.slide] or own or only):
                     raise InputError(

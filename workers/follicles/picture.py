@@ -27,7 +27,7 @@ _COLOURS = dict(zip((*STAGES, "section"), (YELLOW, SKY, ORANGE, PURPLE, WHITE), 
 
 
 def colour_of(name: str) -> str:
-    return _COLOURS.get(name, BLUE)
+    return GREY if name == "removed" else _COLOURS.get(name, BLUE)
 
 
 def backdrop(source: Input) -> Backdrop:
@@ -47,20 +47,9 @@ def marks(tables: Tables) -> list[Mark]:
         found.append(Mark("section", WHITE, x, y, 0, text, [*outline, outline[0]], tag=text))
     for row in as_rows(tables["follicles"]):
         size = row.get("size") or row["diameter_um"] / mpp[row["section"]]
-        label, colour = (
-            ("removed", GREY) if row.get("rejected") else (row["stage"], colour_of(row["stage"]))
-        )
-        found.append(
-            Mark(
-                label,
-                colour,
-                row["x"],
-                row["y"],
-                size / 2,
-                describe(row),
-                about={"size": round(size, 1)},
-            )
-        )
+        label = "removed" if row.get("rejected") else row["stage"]
+        place, about = (row["x"], row["y"], size / 2), {"size": round(size, 1)}
+        found.append(Mark(label, colour_of(label), *place, describe(row), about=about))
     return found
 
 

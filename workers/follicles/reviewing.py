@@ -94,45 +94,45 @@ def _sections(
     for review in (review for review in reviews if review.what == "section"):
         points = np.array(review.path)
         own = _section_at(sections, points.mean(0) if review.value == "split" else points[0])
-        outline = np.array(json.loads(own["outline"]))
         if review.value == "merge":
-            own, other = sorted(
-                [own, _section_at(sections, points[-1])], key=lambda s: s["section"]
-            )
-            if other is not own:
-                both = outlines.bridged(*(np.array(json.loads(s["outline"])) for s in (own, other)))
-                own |= {
-                    "outline": json.dumps(both.tolist()),
-                    "area_um2": own["area_um2"] + other["area_um2"],
-                }
-                numbers[numbers == other["section"]] = own["section"]
-                sections.remove(other)
+            _merge(sections, numbers, own, _section_at(sections, points[-1]))
         elif review.value == "split":
-            halves = outlines.clipped(outline, points), outlines.clipped(outline, points[::-1])
-            if min(map(len, halves)) >= 3:
-                new = own | {"section": max(each["section"] for each in sections) + 1}
-                areas = np.array([outlines.area(half) for half in halves])
-                for part, half, share in zip((new, own), halves, areas / areas.sum(), strict=True):
-                    part |= {
-                        "outline": json.dumps(half.tolist()),
-                        "area_um2": part["area_um2"] * share,
-                    }
-                numbers[(numbers == own["section"]) & (outlines.side_of(points, xy) > 0)] = new[
-                    "section"
-                ]
-                sections.append(new)
+            _split(sections, numbers, own, points, xy)
         else:
             own["excluded"] = review.value == "exclude"
     regions = [review.path for review in reviews if review.what == "region"]
     for section in sections:
         section["follicles"] = int(((numbers == section["section"]) & ~follicles["rejected"]).sum())
-        section["reviewed"] = _is_covered(
-            json.loads(section["outline"]), regions, section["um_per_px"]
-        )
+        section["reviewed"] = _is_covered(_outline(section), regions, section["um_per_px"])
     return numbers
 
 
-def _is_covered(outline: Sequence[Sequence[int]], regions: Sequence[Any], mpp: float) -> bool:
+def _outline(section: _Section) -> Array:
+    return np.array(json.loads(section["outline"]))
+
+
+def _merge(sections: list[_Section], numbers: Array, *both: _Section) -> None:
+    own, other = sorted(both, key=lambda section: section["section"])
+    if other is not own:
+        own["outline"] = json.dumps(outlines.bridged(_outline(own), _outline(other)).tolist())
+        own["area_um2"] += other["area_um2"]
+        numbers[numbers == other["section"]] = own["section"]
+        sections.remove(other)
+
+
+def _split(sections: list[_Section], numbers: Array, own: _Section, line: Array, xy: Array) -> None:
+    halves = [outlines.clipped(_outline(own), each) for each in (line, line[::-1])]
+    if min(map(len, halves)) < 3:
+        return
+    new = own | {"section": max(each["section"] for each in sections) + 1}
+    areas = np.array([outlines.area(half) for half in halves])
+    for part, half, share in zip((new, own), halves, areas / areas.sum(), strict=True):
+        part |= {"outline": json.dumps(half.tolist()), "area_um2": part["area_um2"] * share}
+    numbers[(numbers == own["section"]) & (outlines.side_of(line, xy) > 0)] = new["section"]
+    sections.append(new)
+
+
+def _is_covered(outline: Array, regions: Sequence[Any], mpp: float) -> bool:
     """Judged on a grid of points, which may lie 20 µm outside what was searched."""
     if not regions:
         return False
@@ -148,7 +148,7 @@ def _section_at(sections: Sequence[_Section], xy: Any) -> _Section:
     """The section that holds a point, or else the nearest."""
 
     def distance(section: _Section) -> float:
-        outline = np.array(json.loads(section["outline"]))
+        outline = _outline(section)
         is_in = outlines.inside(outline, np.array([xy]))[0]
         return 0 if is_in else float(np.hypot(*(outline - xy).T).min())
 

@@ -5,7 +5,6 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.stats import fisher_exact
 
 from tracker.types import Array
 from workers.analysis import Figure
@@ -36,6 +35,8 @@ def by_pair(answers: Answers) -> pd.DataFrame:
     """
     rows = []
     for one, other in combinations(answers, 2):
+        from scipy.stats import fisher_exact  # slow to load, and most results have one reviewer
+
         both = zip(answers[one], answers[other], strict=True)
         pairs = [(a, b) for a, b in both if a is not None and b is not None]
         if not pairs:

@@ -26,6 +26,11 @@ def portrait(image: Array, seen: Explanation, side: int, explained: bool) -> Arr
     return np.asarray(grey * (heat * _GLOW + (1 - heat) * 130)).astype(np.uint8)
 
 
+def _pair(image: Array, explanation: str) -> Array:
+    seen = Explanation.read(explanation)
+    return np.hstack([portrait(image, seen, _SIDE, explained) for explained in (False, True)])
+
+
 def write_sheets(finished: Finished, folder: Path) -> dict[str, str]:
     """A sheet for each label, with the first of its cells. Returns the caption of each file."""
     cells = finished.tables["cells"].dropna(subset=["label", "explanation"])
@@ -34,19 +39,7 @@ def write_sheets(finished: Finished, folder: Path) -> dict[str, str]:
 
     def pairs(name: str) -> list[tuple[str, float, Array]]:
         image, rows = read_image(paths[name]), shown[shown["file"] == name].to_dict("records")
-        return [
-            (
-                r["label"],
-                r["confidence"],
-                np.hstack(
-                    [
-                        portrait(image, Explanation.read(r["explanation"]), _SIDE, e)
-                        for e in (False, True)
-                    ]
-                ),
-            )
-            for r in rows
-        ]
+        return [(row["label"], row["confidence"], _pair(image, row["explanation"])) for row in rows]
 
     drawn = [each for found in in_parallel(pairs, shown["file"].unique()) for each in found]
     captions, font = {}, ImageFont.load_default(12)

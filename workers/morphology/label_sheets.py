@@ -21,7 +21,7 @@ Opinions = dict[str, list[Said]]
 _FILE = ("(image |file )?(file|filename|image|photo|picture)( ?name| id)?", "name|cell( id)?|id")
 _PATIENT = ("(patient|subject|animal|donor)( id| no| number)?",)
 _EXPERT = r"(expert|label|class|rater|observer|reader|annotator|reviewer)\b.*|(expert|rater)\d+"
-_REMARK = r"|notes?|comments?|remarks?|date|no|nr|number|sample|stain"
+_REMARK = r"(|notes?|comments?|remarks?|date|no|nr|number|sample|stain)( \(\d+\))?"
 _YES, _NO = ("1", "x", "yes", "y", "true", "1.0", "1,0"), ("0", "no", "false", "0.0", "0,0")
 _SAME = {"non": "non-sperm", "not": "non-sperm", "debris": "non-sperm", "nr": "normal"}
 

@@ -55,10 +55,8 @@ def read_labels(sources: Sequence[Input], where: str) -> Labels:
     if sheets and where in ("any", "spreadsheet"):
         spots, opinions, is_multi = read_sheets(sheets, images)
         unlisted = len(images) - len({spot.source for spot in spots})
-        notes = [f"{unlisted} images are not in the spreadsheet, and were left out."] * bool(
-            unlisted
-        )
-        return _by_majority(spots, opinions, is_multi, notes)
+        note = f"{unlisted} images are not in the spreadsheet, and were left out."
+        return _by_majority(spots, opinions, is_multi, [note] if unlisted else [])
 
     starts = (re.match(r"[^\W\d_]*", PurePosixPath(image.name).name) for image in images)
     codes = [david.from_letters(start[0] if start else "") for start in starts]

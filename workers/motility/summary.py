@@ -141,10 +141,9 @@ def rules(summary: Mapping[str, Any]) -> list[str]:
 
 
 def methods(summaries: Sequence[Summary]) -> str:
+    settings = ", ".join(rules(summaries[0].model_dump()))
     return (
         "Sperm were tracked, or their tracks imported, and scored for VCL, VSL, VAP, LIN, STR, "
-        "WOB, "
-        f"ALH, BCF, MAD and SDofDV ({', '.join(rules(summaries[0].model_dump()))}). Speeds and "
-        "ratios are medians over motile cells, each weighted by its time in view. Grades follow "
-        "the WHO manual's 6th edition."
+        f"WOB, ALH, BCF, MAD and SDofDV ({settings}). Speeds and ratios are medians over motile "
+        "cells, each weighted by its time in view. Grades follow the WHO manual's 6th edition."
     )

@@ -70,6 +70,13 @@ def test_every_format_of_clicks_lands_in_the_same_place(tmp_path):
     assert recalls.pop() > 0.8
 
 
+def test_clicks_on_another_slide_are_not_taken_for_the_only_one(tmp_path):
+    slide = write_tiff(section(21).image, tmp_path / "left.tif", MPP)
+    clicks_of(section(21)).assign(file="right.tif").to_csv(tmp_path / "clicks.csv")
+    with pytest.raises(InputError, match=r"No slide is called right\.tif"):
+        learn("follicles", "evaluate", tmp_path / "out", slide, tmp_path / "clicks.csv", **MOUSE)
+
+
 def test_exported_geojson_is_in_qupaths_frame_and_comes_back(tmp_path):
     slide = write_mrxs(section(21).image, tmp_path / "s.mrxs", MPP, skip=SKIP)
     finish("follicles", tmp_path, slide, **MOUSE)

@@ -54,6 +54,13 @@ def test_most_experts_decide(tmp_path):
     assert "1 images are not in the spreadsheet" in labels.notes[0]
 
 
+def test_experts_under_one_heading_all_have_a_vote(tmp_path):
+    said = ("tapered,normal,normal", "normal,tapered,tapered")
+    lines = ["File,Expert,Expert,Expert", *(f"{n}.png,{said[n % 2]}" for n in range(10))]
+    labels = with_sheet(tmp_path, lines, [f"{n}.png" for n in range(10)])
+    assert [labels.classes[n] for n in labels.truth[:2].argmax(1)] == ["normal", "tapered"]
+
+
 def test_a_column_for_each_class(tmp_path):
     lines = ["image,head,vacuole", *(f"{n}.png,{n % 2},{'x' * (n < 5)}" for n in range(12))]
     labels = with_sheet(tmp_path, lines, [f"{n}.png" for n in range(12)])
