@@ -33,8 +33,10 @@ def read_tracks(
     """`mpp` and `z_step` scale a file that states no unit. `fps` overrides the file's times."""
     export = parse(Path(path))
     points = export.points.drop_duplicates().reset_index(drop=True)
-    if points.empty or not np.isfinite(points.drop(columns="track").to_numpy(float)).all():
-        raise InputError("The file holds no tracks, or a value that is no number. Export it again.")
+    if points.empty:
+        raise InputError("The file holds no point with a track and a place. Export it again.")
+    if not np.isfinite(points.drop(columns="track").to_numpy(float)).all():
+        raise InputError("A point in the file has a value that is no number. Export it again.")
     stated = _UM.get(export.length_unit.removesuffix("s"))
     if not (scale := stated or mpp):
         raise InputError("The tracks state no unit of length. Give the µm per unit (--mpp).")

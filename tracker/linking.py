@@ -80,12 +80,7 @@ def link(
     interval_s = float(np.median(np.diff(times_s)))
     # The 2 µm allow for error in the positions, which outweighs the step at high frame rates.
     reach_um, motion = top_speed_um_s * interval_s + 2, _Motion()
-    linker = Linker(
-        reach_um,
-        memory=round(MEMORY_S / interval_s),
-        predictor=motion,
-        link_strategy=_best_links,
-    )
+    linker = _Linker(reach_um, memory=round(MEMORY_S / interval_s), predictor=motion)
     rows = []
     for frame, found in enumerate(detections):
         motion.now, xy_um = times_s[frame], found[:, :2] * mpp
@@ -100,24 +95,39 @@ def link(
     return in_units(renumber(points.astype({"track": int, "frame": int})), times_s, mpp)
 
 
-def _best_links(
-    sources: set[Any], targets: set[Any], reach: float, **_: int
-) -> tuple[list[Any], list[Any]]:
-    """Solve one of trackpy's subnets as an assignment problem.
+class _Linker(Linker):  # type: ignore[misc]
+    """Solves a frame as one assignment problem.
 
-    The links are those of its own search, which takes exponential time and gives up in a crowd.
+    The links are those of trackpy's own search, which takes exponential time and gives up in a
+    crowd.
     """
-    if len(sources) < 2 and len(targets) < 2:
-        return [next(iter(sources), None)], [next(iter(targets), None)]
-    old, new = (sorted(heads, key=lambda head: head.uuid) for heads in (sources, targets))
-    column = {head: index for index, head in enumerate(new)}
-    cost = np.full((len(old), len(new) + len(old)), np.inf)
-    np.fill_diagonal(cost[:, len(new) :], reach**2)
-    for row, head in enumerate(old):
-        for target, distance in head.forward_cands:
-            if target in column:
-                cost[row, column[target]] = distance**2
-    chosen = [new[index] if index < len(new) else None for index in linear_sum_assignment(cost)[1]]
-    taken = set(chosen)
-    fresh = [head for head in new if head not in taken]
-    return [*old, *[None] * len(fresh)], [*chosen, *fresh]
+
+    def next_level(self, coords: Array, t: int) -> None:
+        before = self.update_hash(coords, t)
+        old, new = before.points, self.hash.points
+        partners = np.full(len(old), -1)
+        if old and new:
+            near = before.tree.sparse_distance_matrix(
+                self.hash.tree, self.search_range, output_type="ndarray"
+            )
+            sources, targets = _best_links(near["i"], near["j"], near["v"] / self.search_range)
+            partners[sources] = targets
+        taken = set(chosen := partners.tolist())
+        fresh = [head for index, head in enumerate(new) if index not in taken]
+        linked = [new[index] if index >= 0 else None for index in chosen]
+        self.apply_links([*old, *[None] * len(fresh)], [*linked, *fresh])
+
+
+def _best_links(sources: Array, targets: Array, distances: Array) -> tuple[Array, Array]:
+    """Those of the possible links with the least sum of squares. A lost head costs 1."""
+    chosen = (np.bincount(sources)[sources] == 1) & (np.bincount(targets)[targets] == 1)
+    if len(rivals := np.flatnonzero(~chosen)):
+        rows, columns = (
+            np.unique(each[rivals], return_inverse=True)[1] for each in (sources, targets)
+        )
+        saving = np.zeros((rows.max() + 1, columns.max() + 1))
+        saving[rows, columns] = 1 - distances[rivals] ** 2
+        partner = np.full(len(saving), -1)
+        partner.put(*linear_sum_assignment(saving, maximize=True))
+        chosen[rivals] = partner[rows] == columns
+    return sources[chosen], targets[chosen]

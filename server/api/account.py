@@ -1,6 +1,5 @@
 """A user's own password and API tokens."""
 
-
 from flask import abort, request
 from pydantic import Field
 from sqlalchemy import delete
