@@ -1,13 +1,16 @@
 """From upload, through review from the keyboard and retraining, to export: for each kind."""
 
 import re
+from urllib.parse import urljoin
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 from tests.support.browser import download, drawn, press, saved
+from workers.morphology.simulator import close_up
 from workers.motility.simulator import swimming_paths
 
 pytestmark = pytest.mark.browser
@@ -135,6 +138,33 @@ def test_morphology(page, examples):
     table = promote_and_export(page, "morphology")
     assert (table["normal"].sum(), table["abnormal"].sum()) == ((count + 1) // 2, count // 2)
     assert set(table["checked"]) == {"fully reviewed"}
+
+
+def test_a_cell_is_given_several_labels(page, tmp_path):
+    rng = np.random.default_rng(0)
+    crops = [tmp_path / f"{code}_{n}.png" for code in ("NR", "a", "j") for n in range(6)]
+    for path in crops:
+        Image.fromarray(close_up(rng, 130, 40, "normal").image).save(path)
+    analyse(page, "Labelled", "", "morphology", crops, {"species": "human"})
+    post = "async (body) => (await import('/static/api.js')).call('POST', 'jobs', body)"
+    job = {"sample_id": 1, "kind": "morphology"}
+    page.evaluate(post, job | {"action": "train", "parameters": {"recipe": "knn", "folds": 2}})
+    page.goto(urljoin(page.url, "/jobs/2"))
+    expect(page.get_by_text("This made the model")).to_be_visible()
+    page.evaluate(post, job | {"parameters": {"model": "job-2", "single": True}})
+    page.goto(urljoin(page.url, "/jobs/3"))
+    page.get_by_role("link", name="Review in a gallery").click()
+    expect(page.locator(".count")).to_have_text("18 left")
+    keys(page, ["2", "3", "Enter", "2", "3", "2", "Enter", "1"])
+    saved(page)
+    page.goto(urljoin(page.url, "/jobs/3"))
+    cells = pd.read_csv(download(page, "cells.csv")).query("reviewed")
+    taught = cells["defects"].fillna("").str.findall("bent|tapered").str.join(" ")
+    assert sorted(zip(cells["label"], taught, strict=True)) == [
+        ("abnormal", "bent"),
+        ("abnormal", "bent tapered"),
+        ("normal", ""),
+    ]
 
 
 def test_motility(page, examples, tmp_path):
