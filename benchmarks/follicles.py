@@ -159,7 +159,7 @@ def _other_lab(image: Array) -> Array:
     return np.asarray(noisy.clip(0, 255), np.uint8)
 
 
-def _labelled(folder: Path, seeds: Sequence[int], side_um: float) -> int:
+def write_labelled(folder: Path, seeds: Sequence[int], side_um: float) -> int:
     folder.mkdir()
     clicks = 0
     for seed in seeds:
@@ -174,8 +174,8 @@ def _labelled(folder: Path, seeds: Sequence[int], side_um: float) -> int:
 
 def tuning(folder: Path) -> None:
     """About 50 clicks from another lab's stain, scored on eight more sections from it."""
-    clicks = _labelled(folder / "train", range(3000, 3004), 620)
-    _labelled(folder / "test", range(3100, 3108), 800)
+    clicks = write_labelled(folder / "train", range(3000, 3004), 620)
+    write_labelled(folder / "test", range(3100, 3108), 800)
     seconds, _ = command("train", "follicles", folder / "train", "--species=mouse", "--out", folder)
     print(f"{clicks} clicks: {seconds:.0f} s, with a run that scores one held-out fold")
     for model in ("follicles", folder / "model.safetensors"):

@@ -1,7 +1,5 @@
 """The portal's parts of `benchmarks.interfaces`: pages, exports, and the viewer in Chromium."""
 
-import shutil
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +9,7 @@ import pandas as pd
 from sqlalchemy import event, insert, select
 
 from benchmarks.measuring import timed
-from benchmarks.serving import finished, new_sample, serving
+from benchmarks.serving import chromium, finished, new_sample, serving
 from server.app import create_app
 from workers.motility.simulator import swimming_paths
 from workers.settings import Settings
@@ -54,32 +52,14 @@ def _copy_jobs(database: Database, first: int, count: int) -> None:
 def pages(folder: Path) -> None:
     """Milliseconds at first and at the 95th percentile, and queries, as a study grows."""
     slide, video, smear = (f"/api/v1/jobs/{n}/inputs/{n}" for n in (1, 2, 3))
-    addresses = [
-        *(
-            "/",
-            "/studies/1",
-            "/studies/1?q=Dose+2&page=2",
-            "/samples/1",
-            "/jobs/1",
-            "/jobs/2",
-            "/jobs/3",
-        ),
-        *(
-            "/studies/1/review",
-            "/studies/1/compare",
-            "/studies/1/models",
-            "/morning",
-            "/status",
-            "/audit",
-        ),
-        *(
-            "/api/v1/jobs",
-            "/api/v1/studies/1/cards?job=3",
-            "/api/v1/studies/1/comparison?format=xlsx",
-        ),
-        *(f"{slide}/tiles/0/1/0", f"{slide}/tiles/2/0/0", f"{slide}/crop?x=500&y=400&side=90"),
-        *(f"{slide}/marks", f"{video}/tracks", f"{video}/video", f"{smear}/thumbnail"),
-    ]
+    study, exported = "/studies/1", "/api/v1/studies/1/comparison?format="
+    addresses = ["/", study, f"{study}?q=Dose+2&page=2", "/samples/1", "/morning", "/status"]
+    addresses += ["/audit", "/api/v1/jobs", *(f"/jobs/{n}" for n in (1, 2, 3))]
+    addresses += [f"{study}/{tab}" for tab in ("review", "compare", "models", "gallery")]
+    addresses += [exported + "png", exported + "xlsx", "/api/v1/jobs/1/results/report.html"]
+    addresses += [f"{slide}/tiles/0/1/0", f"{slide}/tiles/2/0/0", f"{slide}/marks"]
+    addresses += ["/api/v1/studies/1/cards?job=3", f"{slide}/crop?x=500&y=400&side=90"]
+    addresses += [f"{video}/tracks", f"{video}/video", f"{smear}/thumbnail"]
     with serving(folder) as server:
         _examples(api := server.client())
         app, queries = create_app(), []
@@ -102,10 +82,8 @@ def pages(folder: Path) -> None:
 def exports(folder: Path) -> None:
     """Seconds to analyse, store and download imported tracks, before and after a review."""
     with serving(folder) as server:
-        api, some = (
-            server.client(),
-            swimming_paths(np.random.default_rng(79), ["progressive"] * 100),
-        )
+        api = server.client()
+        some = swimming_paths(np.random.default_rng(79), ["progressive"] * 100)
         for wanted in (10**5, 10**6):
             copies = (
                 some.assign(track=some["track"] + 100 * n) for n in range(-(-wanted // len(some)))
@@ -115,21 +93,11 @@ def exports(folder: Path) -> None:
             started = api.post("jobs", json={"sample_id": sample["id"], "kind": "motility"}).json()
             seconds, job = timed(partial(finished, api, started["id"]))
             address, used = f"jobs/{job['id']}", job["inputs"][0]["id"]
-            download: Callable[[], httpx.Response] = partial(
-                api.get, f"{address}/results/points.csv"
-            )
+            download = partial(api.get, f"{address}/results/points.csv")
             plain, answer = timed(download)
-            x, y, frame = api.get(f"{address}/inputs/{used}/marks").json()["marks"][0]["about"][
-                "at"
-            ]
-            review = {
-                "input_id": used,
-                "x": x,
-                "y": y,
-                "frame": frame,
-                "size": 4,
-                "value": "exclude",
-            }
+            [mark, *_] = api.get(f"{address}/inputs/{used}/marks").json()["marks"]
+            review = dict(zip(("x", "y", "frame"), mark["about"]["at"], strict=True))
+            review |= {"input_id": used, "size": 4, "value": "exclude"}
             api.post(f"{address}/reviews", json={"reviews": [review]})
             figures, reviewed = timed(partial(api.get, address))[0], timed(download)[0]
             print(
@@ -161,18 +129,15 @@ _KEYS = """async () => {
 
 def browser(folder: Path) -> None:
     """A slide with 50,000 marks in headless Chromium, which draws without a GPU."""
-    from playwright.sync_api import sync_playwright
-
-    with serving(folder) as server, sync_playwright() as playwright:
+    with serving(folder) as server, chromium(server) as page:
         _examples(api := server.client())
         _crowd_the_slide(Database(Settings().database))
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.set_extra_http_headers({"Authorization": f"Bearer {server.token}"})
 
         def opened(address: str, ready: str) -> float:
-            return timed(lambda: (page.goto(server.url + address), page.wait_for_selector(ready)))[
-                0
-            ]
+            seconds, _ = timed(
+                lambda: (page.goto(server.url + address), page.wait_for_selector(ready))
+            )
+            return seconds
 
         print(f"Open: {opened('/jobs/1', '#viewer[data-drawn]'):.1f} s")
         for zoom in (1, 4, 16):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import time
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.measuring import GAMETRICS
 
@@ -21,6 +23,10 @@ class Served:
     token: str
     process: "subprocess.Popen[str]"
     log: Path
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        return "--url", self.url, "--token", self.token
 
     def client(self) -> httpx.Client:
         return httpx.Client(
@@ -57,6 +63,15 @@ def serving(folder: Path, command: str = "serve") -> Iterator[Served]:
         assert process.stdout
         url = re.findall(r"http://\S+", process.stdout.readline())[0]
         yield Served(url, token, process, folder / "log")
+
+
+@contextmanager
+def chromium(server: Served) -> Iterator[Page]:
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.set_extra_http_headers({"Authorization": f"Bearer {server.token}"})
+        page.set_default_timeout(600_000)
+        yield page
 
 
 def new_sample(api: httpx.Client, species: str, *paths: Path, **about: Any) -> dict[str, Any]:
