@@ -79,7 +79,8 @@ def new_sample(api: httpx.Client, species: str, *paths: Path, **about: Any) -> d
     wanted = {"name": "Sample", "species": species, **about}
     sample: dict[str, Any] = api.post(f"studies/{study}/samples", json=wanted).json()
     for path in paths:
-        api.put(f"samples/{sample['id']}/files/{path.name}", content=path.read_bytes())
+        with path.open("rb") as file:
+            api.put(f"samples/{sample['id']}/files/{path.name}", content=file)
     return sample
 
 

@@ -63,9 +63,9 @@ def resize_quickly(image: Array, width: int, height: int) -> Array:
     return cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)
 
 
-def rescale(image: Array, factor: float) -> Array:
+def rescale(image: Array, factor: float, quickly: bool = False) -> Array:
     height, width = (max(round(length * factor), 1) for length in image.shape[:2])
-    return resize(image, width, height)
+    return (resize_quickly if quickly else resize)(image, width, height)
 
 
 def as_jpeg(image: Array) -> bytes:

@@ -47,7 +47,11 @@ def as_shown(rows: pd.DataFrame) -> pd.DataFrame:
 
 def write_csv(rows: pd.DataFrame, path: Path, digits: int | None = None) -> None:
     form = f"%.{digits}g" if digits else None
-    _for_csv(rows).to_csv(path, index=False, lineterminator="\n", float_format=form)
+    # Python writes a float twice as fast as NumPy does.
+    rows = _for_csv(rows).astype(
+        {} if form else dict.fromkeys(rows.select_dtypes("float64"), object)
+    )
+    rows.to_csv(path, index=False, lineterminator="\n", float_format=form)
 
 
 def as_csv(rows: pd.DataFrame) -> str:

@@ -47,7 +47,8 @@ def level(image: Array) -> Array:
 
 def find_heads(model: Model, images: Sequence[Array], head_px: float) -> list[Array]:
     """For each image, rows of x, y, score and contrast, from about -1 (dark) to 1 (bright)."""
-    seen = [level(rescale(image, model.manifest.object_px / head_px)) for image in images]
+    factor = model.manifest.object_px / head_px
+    seen = [level(rescale(image, factor, quickly=True)) for image in images]
     last, found = np.array(seen[0].shape[::-1]) - 1, []
     zoom = np.divide(images[0].shape, seen[0].shape)[::-1]
     for image, peaks in zip(seen, detect_each(model, seen, _FAINTEST, rough=True), strict=True):

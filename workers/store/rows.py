@@ -1,8 +1,8 @@
 """Move result rows between tables in memory and in SQL."""
 
+from itertools import repeat
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sqlalchemy import Connection, select
 from sqlalchemy.exc import OperationalError
@@ -20,13 +20,15 @@ def as_records(tables: Tables, job_id: int, part_id: int) -> Records:
     """Rows ready to insert. Make them before the transaction begins."""
     records = {}
     for name, rows in tables.items():
-        owned = rows.assign(job_id=job_id, part_id=part_id)
-        columns = (np.where(c.isna(), np.array(None), c.to_numpy(object)) for _, c in owned.items())
-        records[name] = (
-            list(owned.columns),
-            list(zip(*map(np.ndarray.tolist, columns), strict=True)),
-        )
+        columns = [_values(column) for _, column in rows.items()]
+        owned = zip(repeat(job_id), repeat(part_id), *columns, strict=False)
+        records[name] = ["job_id", "part_id", *rows.columns], list(owned)
     return records
+
+
+def _values(column: "pd.Series[Any]") -> list[Any]:
+    values: list[Any] = column.to_numpy(object, na_value=None).tolist()
+    return values
 
 
 def add_rows(connection: Connection, records: Records) -> None:
