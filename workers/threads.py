@@ -69,7 +69,7 @@ loan = _Loan()
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `map`, on the cores that are free, drawing only a few items ahead of the consumer."""
     most = loan.most or cores()
-    if most == 1 or current_thread().name.startswith(_POOL):
+    if most == 1 or _is_in_pool():
         yield from map(function, items)
         return
     pending: deque[Future[Result]] = deque()
@@ -83,6 +83,11 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> It
             yield pending.popleft().result()
     finally:  # the caller may close what they are reading
         wait([future for future in pending if not future.cancel()])
+
+
+def _is_in_pool() -> bool:
+    """Such a thread does its own work. If all waited for the pool, none would be left to do it."""
+    return current_thread().name.startswith(_POOL)
 
 
 @cache
@@ -106,6 +111,8 @@ def overlapped(
 
         return work(items[index], advance)
 
+    if _is_in_pool():
+        return list(map(do, range(len(items))))
     with ThreadPoolExecutor(min(cores(), _MOST_OVERLAPPED)) as drivers:
         try:
             return list(drivers.map(do, range(len(items))))

@@ -29,6 +29,13 @@ def test_nested_work_keeps_its_order_and_stays_within_the_cores():
     assert 1 < len(threads) <= 3
 
 
+def test_overlapped_work_may_itself_run_on_the_pool():
+    def whole(count):
+        return overlapped(lambda n, _: sum(in_parallel(abs, range(n))), range(count), print)
+
+    assert list(in_parallel(whole, [4] * 6)) == [[0, 0, 1, 3]] * 6
+
+
 def test_a_failure_stops_what_overlaps_it():
     def work(item, progress):
         for step in count():

@@ -1,7 +1,7 @@
 """Move result rows between tables in memory and in SQL."""
 
 from itertools import repeat
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 from sqlalchemy import Connection, select
@@ -27,7 +27,7 @@ def as_records(tables: Tables, job_id: int, part_id: int) -> Records:
 
 
 def _values(column: "pd.Series[Any]") -> list[Any]:
-    values: list[Any] = column.to_numpy(object, na_value=None).tolist()
+    values: list[Any] = column.to_numpy(object, na_value=cast(Any, None)).tolist()
     return values
 
 
