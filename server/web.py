@@ -1,7 +1,9 @@
 """Listen on the network, and run the Flask application under gunicorn."""
 
+import os
+import signal
 import socket
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 from gunicorn.app.base import BaseApplication
@@ -39,6 +41,13 @@ def listen(lab: Lab) -> socket.socket:
     return listener
 
 
+def _leave_undisturbed(_: object, worker: Any) -> None:
+    """After Ctrl-C, gunicorn signals its worker again, which would break into its cleaning up."""
+    if worker.pid == os.getpid():
+        for number in (signal.SIGINT, signal.SIGQUIT):
+            signal.signal(number, signal.SIG_IGN)
+
+
 def run_web(settings: Settings, descriptor: int) -> None:
     options = {
         "bind": f"fd://{descriptor}",
@@ -49,6 +58,7 @@ def run_web(settings: Settings, descriptor: int) -> None:
         "graceful_timeout": 3,
         "loglevel": "warning",
         "control_socket_disable": True,
+        "worker_exit": _leave_undisturbed,
     }
 
     class Gunicorn(BaseApplication):  # type: ignore[misc]
