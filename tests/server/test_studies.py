@@ -6,6 +6,8 @@ import numpy as np
 import openpyxl
 import pytest
 
+from workers.follicles import checking
+
 pytestmark = pytest.mark.parametrize("settings", ["redis+postgresql"], indirect=True)
 
 
@@ -13,7 +15,9 @@ def compared(portal, query=""):
     return portal.get(f"studies/1/comparison?{query}").json
 
 
-def test_a_check_corrects_its_group_and_the_comparison(portal, examples):
+def test_a_check_corrects_its_group_and_the_comparison(portal, examples, monkeypatch):
+    draw, rng = checking.draw, np.random.default_rng(0)  # a 95% interval misses one draw in twenty
+    monkeypatch.setattr(checking, "draw", lambda *wanted: draw(*wanted[:-1], rng))
     jobs = [
         portal.analysed("follicles", *examples["follicles"], treatment_group=group)
         for group in ("treated", "treated", "control")
