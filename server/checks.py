@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from threading import Lock
 
 from cachetools import LRUCache, cached
@@ -99,8 +100,9 @@ def corrections(jobs: Sequence[Job]) -> dict[int, Correction]:
     """By job, the newest finished check that drew from its very detections."""
     found: dict[int, Correction] = {}
     own = select(GroupCheck).where(GroupCheck.study_id.in_({job.study_id for job in jobs}))
+    printed = cache(fingerprint)
     for stored in reader().scalars(own.order_by(GroupCheck.id)).all() if jobs else []:
-        covered = [job for job in jobs if stored.covers.get(str(job.sample_id)) == fingerprint(job)]
+        covered = [job for job in jobs if stored.covers.get(str(job.sample_id)) == printed(job)]
         if covered and is_valid(stored):
             check, stamp = answered(stored)
             if check.answers.is_complete:

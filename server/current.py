@@ -19,8 +19,8 @@ from workers import revision
 from workers.analysis import Input, Tables
 from workers.catalogue import ANALYSES
 from workers.formats.summary import Summary
+from workers.formats.tables import in_order
 from workers.jobs.lifecycle import parameters_of
-from workers.results import in_order
 from workers.reviews import Reviews
 from workers.store.disk import discard
 from workers.store.reviews import read_reviews, stamps

@@ -24,7 +24,7 @@ from workers.analysis import (
     within,
 )
 from workers.formats import mrxs
-from workers.formats.tables import join
+from workers.formats.tables import in_order, join
 from workers.inputs import members
 from workers.parameters import Parameters
 from workers.threads import in_parallel, overlapped
@@ -67,18 +67,18 @@ def run(
     pieces: Sequence[tuple[Input, Piece]],
     progress: Progress,
 ) -> Outcome:
-    tables = _run_together(analysis, parameters, pieces, progress)
-    if tables is not None:
-        return Outcome(tables=join(analysis, tables))
+    tables, left = _run_together(analysis, parameters, pieces, progress)
 
     def run_one(index: int, progress: Progress) -> Tables:
-        source, piece = pieces[index]
+        source, piece = left[index]
         found = analysis.engine.run(source, piece, parameters, progress)
         return {name: rows.assign(file=source.name) for name, rows in found.items()}
 
-    outcome = Outcome()
-    results = _each([source for source, _ in pieces], run_one, outcome, progress)
-    outcome.tables = join(analysis, [found for _, found in results])
+    outcome, rest = Outcome(), within(progress, 1 - len(left) / max(len(pieces), 1), 1)
+    results = _each([source for source, _ in left], run_one, outcome, rest)
+    outcome.tables = join(analysis, tables + [found for _, found in results])
+    if tables and left:
+        outcome.tables = in_order(outcome.tables, [source.name for source, _ in pieces])
     return outcome
 
 
@@ -87,18 +87,27 @@ def _run_together(
     parameters: Parameters,
     pieces: Sequence[tuple[Input, Piece]],
     progress: Progress,
-) -> list[Tables] | None:
-    """None if they are too few, or if one fails: they are then run singly, to find which."""
+) -> tuple[list[Tables], Sequence[tuple[Input, Piece]]]:
+    """Also the pieces to run singly: all if they are few, else those of any group that failed."""
     size = min(analysis.together, len(pieces) // 4)  # not by the cores, which must change no digit
     if size < 2:
+        return [], pieces
+
+    def attempt(group: Sequence[tuple[Input, Piece]]) -> "Tables | None":
+        with suppress(Exception):
+            return analysis.engine.run_together(group, parameters)
         return None
-    groups, tables = batches(pieces, size), []
-    with suppress(Exception):
-        for found in in_parallel(lambda own: analysis.engine.run_together(own, parameters), groups):
+
+    groups, tables, done = batches(pieces, size), [], 0
+    left: list[tuple[Input, Piece]] = []
+    for group, found in zip(groups, in_parallel(attempt, groups), strict=True):
+        if found is None:
+            left += group
+        else:
             tables.append(found)
-            progress(len(tables) / len(groups))
-        return tables
-    return None
+            done += len(group)
+        progress(done / len(pieces))
+    return tables, left
 
 
 def analyse(

@@ -21,7 +21,7 @@ from workers.analysis import (
 from workers.formats.overlays import LONGEST_PX, Overlay, draw
 from workers.formats.report import write_report
 from workers.formats.summary import FileSummary, Heading, Summary
-from workers.formats.tables import as_detail, join, write_csv
+from workers.formats.tables import as_detail, by_file, in_order, join, write_csv
 from workers.parameters import Parameters
 from workers.threads import in_parallel
 
@@ -144,7 +144,6 @@ def _publish(
         files=files,
         outputs=[*sorted(file.name for file in folder.iterdir()), "summary.json", "report.html"],
     )
-    (folder / "summary.json").write_text(summary.model_dump_json(indent=2) + "\n", "utf-8")
     write_report(analysis, action, summary, drawn, folder)
     return summary
 
@@ -162,21 +161,3 @@ def _why_no_total(
         if (first := seen.setdefault(outcome.checksums[source.name], source.name)) != source.name:
             return f"There is no total, because {source.name} is a copy of {first}. Leave one out."
     return None
-
-
-def in_order(tables: Tables, names: Sequence[str]) -> Tables:
-    rank = {name: index for index, name in enumerate(names)}
-    return {
-        name: rows[rows["file"].isin(rank)].sort_values(
-            "file", key=lambda files: files.map(rank), kind="stable", ignore_index=True
-        )
-        for name, rows in tables.items()
-    }
-
-
-def by_file(tables: Tables, names: Sequence[str]) -> dict[str, Tables]:
-    places = {table: rows.groupby("file").indices for table, rows in tables.items()}
-    return {
-        name: {table: rows.iloc[places[table].get(name, [])] for table, rows in tables.items()}
-        for name in names
-    }

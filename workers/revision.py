@@ -7,9 +7,9 @@ from pathlib import Path
 from workers.analysis import Analysis, Finished, Input, Tables, unwatched
 from workers.formats.report import write_report
 from workers.formats.summary import Summary
-from workers.formats.tables import as_detail, write_csv
+from workers.formats.tables import as_detail, by_file, write_csv
 from workers.parameters import Parameters
-from workers.results import by_file, figures_as_fields, pictures
+from workers.results import figures_as_fields, pictures
 
 
 def accepted(tables: Tables) -> Tables:
@@ -68,6 +68,5 @@ def write(
         write_csv(rows[columns].astype(flags).round(6), folder / f"{name}.csv")
     for name in set(summary.outputs) - {file.name for file in folder.iterdir()}:
         shutil.copy(original / name, folder / name)
-    (folder / "summary.json").write_text(summary.model_dump_json(indent=2) + "\n", "utf-8")
     own = by_file(tables, [source.name for source in sources])
     write_report(analysis, "analyse", summary, pictures(analysis, sources, own, unwatched), folder)

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from datetime import timedelta
+from functools import cache
 from typing import Annotated, Self
 from uuid import uuid4
 
@@ -106,10 +107,10 @@ def add_reviews(path: ById, body: NewReviews) -> Reply:
     job = access.get(Job, path.id)
     if not current.is_reviewable(job):
         abort(409, "Only a finished analysis of a sample can be reviewed.")
-    allowed = choices(job)
+    allowed, result = choices(job), cache(access.result)
     waiting: list[tuple[str, JobInput, Review]] = []
     for new in {new.key: new for new in body.reviews}.values():
-        _, used = access.result(job.id, new.input_id)
+        _, used = result(job.id, new.input_id)
         _check(new, job, allowed)
         path_ = [list(point) for point in new.path]
         review = Review(user().name, new.what, new.value, new.x, new.y, new.size, new.frame, path_)

@@ -18,6 +18,7 @@ from scipy.special import betaincinv, gammaincinv
 from workers.analysis import Tables
 from workers.follicles import outlines
 from workers.follicles.reviewing import NONE
+from workers.follicles.summary import counted_follicles, counted_sections
 from workers.reviews import Review, found_at, places
 
 ANY = "follicles"
@@ -67,9 +68,8 @@ def draw(
 
     grid: list[tuple[str, int, int, int]] = []
     for key, tables in slides.items():
-        sections = tables["sections"]
-        side = round(_FIELD_IN_FOLLICLES * primordial_um / sections["um_per_px"].iloc[0])
-        counted = sections.loc[~sections["excluded"], "outline"]
+        side = round(_FIELD_IN_FOLLICLES * primordial_um / tables["sections"]["um_per_px"].iloc[0])
+        counted = counted_sections(tables)["outline"]
         squares = {
             square for text in counted for square in outlines.squares(json.loads(text), side)
         }
@@ -90,8 +90,7 @@ def draw(
 
 def predictions(tables: Tables) -> pd.DataFrame:
     """What the model found in the sections that count, whatever people said of it."""
-    counted = tables["sections"].loc[~tables["sections"]["excluded"], ["file", "section"]]
-    rows = tables["follicles"].dropna(subset="predicted").merge(counted)
+    rows = counted_follicles(tables).dropna(subset="predicted")
     return rows.assign(stage=rows["predicted"])[["x", "y", "size", "stage"]]
 
 

@@ -22,7 +22,7 @@ _CONTEXT_PX = 80
 """What the network sees beyond each side of a tile, in its own pixels."""
 FAINTEST, _CERTAIN = 0.2, 0.8
 _ROUNDING = 0.05
-"""More than 8-bit arithmetic moves a score by."""
+"""Several times what 8-bit arithmetic usually moves a score by."""
 
 
 def find_follicles(model: Model, image: Array, primordial_px: float) -> Points:
@@ -69,7 +69,7 @@ def _propose(model: Model, image: Array) -> Points:
 
 
 def _judge(model: Model, image: Array, proposed: Points) -> Points:
-    """Where rounding could change a verdict, full precision gives it, alike on all hardware."""
+    """Where rounding is likely to change a verdict, full precision gives it."""
     sure = proposed.score >= _CERTAIN
     judged, small = [proposed[sure]], proposed.size < 2 * model.manifest.object_px
     for chosen, side in ((small, 96), (~small, 160)):

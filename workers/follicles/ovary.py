@@ -9,7 +9,7 @@ import pandas as pd
 from workers.analysis import Figure, Findings, Finished, Tables
 from workers.follicles import STAGES, FollicleParameters, places, qupath
 from workers.formats.slide_conversion import open_slide
-from workers.formats.tables import write_csv
+from workers.formats.tables import by_file, write_csv
 from workers.species import SPECIES
 
 _NUCLEUS_GROWTH = dict(zip(STAGES, (1, 1.3, 1.9, 2.2), strict=True))
@@ -24,13 +24,11 @@ def conclude(
     series, findings = assess(finished.tables, names, classes, parameters, finished.whole)
     if folder:
         write_csv(series, folder / "ovary.csv")
+        rows = by_file(finished.tables, names)
         for number, source in enumerate(finished.sources, 1):
-            own = {
-                name: rows[rows["file"] == source.name] for name, rows in finished.tables.items()
-            }
             with open_slide(source.path, source.cache) as slide:
                 name = qupath.file_name(source.name, number if len(names) > 1 else None)
-                qupath.write_geojson(own, slide.bounds, folder / name)
+                qupath.write_geojson(rows[source.name], slide.bounds, folder / name)
     return findings
 
 

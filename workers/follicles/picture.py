@@ -23,11 +23,12 @@ from workers.formats.slide_conversion import open_slide
 from workers.formats.tables import as_rows
 
 CAPTION = "Each ring is centred on an oocyte and is as wide as its follicle."
-_COLOURS = dict(zip((*STAGES, "section"), (YELLOW, SKY, ORANGE, PURPLE, WHITE), strict=True))
+_COLOURS = dict(zip(STAGES, (YELLOW, SKY, ORANGE, PURPLE), strict=True))
+_COLOURS |= {"section": WHITE, "removed": GREY}
 
 
 def colour_of(name: str) -> str:
-    return GREY if name == "removed" else _COLOURS.get(name, BLUE)
+    return _COLOURS.get(name, BLUE)
 
 
 def backdrop(source: Input) -> Backdrop:

@@ -12,8 +12,10 @@ from tracker.types import Array
 from workers.analysis import Findings, Finished, Records, Tables
 from workers.follicles import SMALLEST, STAGES, FollicleParameters, outlines, ovary, places
 from workers.follicles.picture import colour_of
+from workers.follicles.summary import counted_follicles, counted_sections
 from workers.formats.overlays import GREY
 from workers.formats.summary import Summary
+from workers.formats.tables import in_order
 from workers.reviews import Checked, Choice, Review, Reviews, found_at
 from workers.reviews import places as reviewed_places
 from workers.species import SPECIES
@@ -49,13 +51,8 @@ def apply(tables: Tables, reviews: Reviews, _: Records) -> Tables:
         follicles["section"] = _sections(cut, follicles, own)
         found[0].append(follicles)
         found[1].append(pd.DataFrame(cut).sort_values("section"))
-    order = {name: index for index, name in enumerate(sections["file"].unique())}
-    return {
-        key: pd.concat(parts).sort_values(
-            "file", key=lambda f: f.map(order), kind="stable", ignore_index=True
-        )
-        for key, parts in zip(("follicles", "sections"), found, strict=True)
-    }
+    joined = {"follicles": pd.concat(found[0]), "sections": pd.concat(found[1])}
+    return in_order(joined, list(sections["file"].unique()))
 
 
 def _follicles(
@@ -166,13 +163,12 @@ def confirmations(tables: Tables, region: Review) -> list[Review]:
 
 
 def cards(tables: Tables) -> pd.DataFrame:
-    counted = tables["sections"].loc[~tables["sections"]["excluded"], ["file", "section"]]
-    rows = tables["follicles"].merge(counted)
+    rows = counted_follicles(tables)
     return rows.assign(label=rows["stage"], confidence=rows["score"])
 
 
 def checked(tables: Tables) -> Checked:
-    counted = tables["sections"][~tables["sections"]["excluded"]]
+    counted = counted_sections(tables)
     return "fully reviewed" if len(counted) and counted["reviewed"].all() else "unchecked"
 
 

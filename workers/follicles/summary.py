@@ -3,14 +3,23 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pandas as pd
+
 from workers.analysis import Figure, Records, Tables
 from workers.follicles import STAGES, FollicleParameters
 from workers.formats.summary import Summary
 
 
+def counted_sections(tables: Tables) -> pd.DataFrame:
+    return tables["sections"][~tables["sections"]["excluded"]]
+
+
+def counted_follicles(tables: Tables) -> pd.DataFrame:
+    return tables["follicles"].merge(counted_sections(tables)[["file", "section"]])
+
+
 def summarise(tables: Tables, _: FollicleParameters, __: Records) -> list[Figure]:
-    sections = tables["sections"][~tables["sections"]["excluded"]]
-    stages = tables["follicles"].merge(sections[["file", "section"]])["stage"]
+    sections, stages = counted_sections(tables), counted_follicles(tables)["stage"]
     area_mm2 = float(sections["area_um2"].sum()) / 1e6
     density = round(len(stages) / area_mm2, 1) if area_mm2 else None
     further = sorted(set(stages) - set(STAGES))

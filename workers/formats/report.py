@@ -1,4 +1,4 @@
-"""The self-contained report.html."""
+"""A result's summary.json and its self-contained report.html."""
 
 from base64 import b64encode
 from collections.abc import Mapping
@@ -24,6 +24,7 @@ def write_report(
     pictures: Mapping[str, Overlay],
     folder: Path,
 ) -> None:
+    (folder / "summary.json").write_text(summary.model_dump_json(indent=2) + "\n", "utf-8")
     page = _TEMPLATES.get_template("report.html").render(
         analysis=analysis,
         title=analysis.title_for(action),

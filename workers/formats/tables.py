@@ -29,6 +29,24 @@ def join(analysis: Analysis, results: Sequence[Tables]) -> Tables:
     return joined
 
 
+def in_order(tables: Tables, names: Sequence[str]) -> Tables:
+    rank = {name: index for index, name in enumerate(names)}
+    return {
+        name: rows[rows["file"].isin(rank)].sort_values(
+            "file", key=lambda files: files.map(rank), kind="stable", ignore_index=True
+        )
+        for name, rows in tables.items()
+    }
+
+
+def by_file(tables: Tables, names: Sequence[str]) -> dict[str, Tables]:
+    places = {table: rows.groupby("file").indices for table, rows in tables.items()}
+    return {
+        name: {table: rows.iloc[places[table].get(name, [])] for table, rows in tables.items()}
+        for name in names
+    }
+
+
 def as_rows(rows: pd.DataFrame) -> list[dict[str, Any]]:
     """Like `to_dict("records")`, and several times as fast."""
     names = rows.columns.tolist()
