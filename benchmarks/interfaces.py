@@ -1,4 +1,4 @@
-"""Each feature through each interface, on a small input and on one ten times the usual size."""
+"""Each feature through each interface, on a small input and on one ten times as large."""
 
 from collections.abc import Iterator
 from functools import partial
