@@ -5,9 +5,10 @@ from typing import TypeVar
 
 from flask import Flask, current_app, g, redirect, request, session, url_for
 from flask.typing import ResponseReturnValue
-from flask_wtf import CSRFProtect
+from flask_wtf.csrf import CSRFError, CSRFProtect, validate_csrf
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
+from wtforms import ValidationError
 
 from server import accounts
 from server.context import reader
@@ -54,5 +55,14 @@ def install(app: Flask) -> None:
                 )
             return redirect(url_for("account.log_in", next=request.path))
         if token is None or g.user is None:  # a browser sends cookies by itself, but no token
-            csrf.protect()
+            _check_csrf_header() if wants_json() else csrf.protect()
         return None
+
+
+def _check_csrf_header() -> None:
+    """`CSRFProtect` would read the body first, and refuse an upload as too large for a form."""
+    if request.method not in ("GET", "HEAD", "OPTIONS"):
+        try:
+            validate_csrf(request.headers.get("X-CSRFToken"))
+        except ValidationError as error:
+            raise CSRFError from error

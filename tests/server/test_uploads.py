@@ -41,6 +41,18 @@ def test_an_upload_resumes_where_it_stopped(portal):
     assert stored(portal) == {"vidéo 1.MP4": b"0123456789"}
 
 
+def test_a_browser_may_send_more_than_a_form_holds(portal):
+    sample, content = portal.sample(), bytes(2**24 + 1)
+    portal.api = portal.browser()
+    assert portal.put(sample, "whole.bin", content).status_code == 400
+    portal.api.environ_base["HTTP_X_CSRFTOKEN"] = portal.csrf(portal.api)
+    location = begin(portal, sample, "resumed.bin", len(content)).location
+    assert append(portal, location, 0, content).status_code == 204
+    as_form = {"data": content, "content_type": "application/x-www-form-urlencoded"}
+    assert portal.api.put(f"/api/v1/samples/{sample}/files/whole.bin", **as_form).status_code == 201
+    assert stored(portal) == {"resumed.bin": content, "whole.bin": content}
+
+
 def test_a_file_is_never_overwritten(portal):
     sample = portal.sample()
     begin(portal, sample, "a/b.tif", 99)
