@@ -8,11 +8,10 @@ from cachetools import LRUCache, cached
 from flask import Response, abort
 from pydantic import BaseModel, Field
 
-from server import access, current
+from server import access, current, sources
 from server.api import schemas
 from server.api.reviews import Pixel
 from server.api.schemas import Reply
-from server.context import lab
 from tracker.errors import InputError
 from tracker.types import Array
 from workers.analysis import Input
@@ -55,7 +54,7 @@ class Crop(schemas.Request):
 def marks(path: ByInput) -> Reply:
     """Get the rings and paths to draw on an input, and where its picture or tiles lie."""
     job, used = access.result(path.id, path.input_id)
-    analysis, source = ANALYSES[job.kind], lab().disk.input(used)
+    analysis, source = ANALYSES[job.kind], sources.readable(used)
     tables = current.rows_of(job, used)
     view: dict[str, float | None]
     if analysis.zoomable:
@@ -74,7 +73,7 @@ def marks(path: ByInput) -> Reply:
 def crop(path: ByInput, query: Crop) -> Reply:
     """Get a square around a follicle or a cell, as JPEG."""
     job, used = access.result(path.id, path.input_id)
-    source, xy = lab().disk.input(used), np.array([query.x, query.y])
+    source, xy = sources.readable(used), np.array([query.x, query.y])
     if ANALYSES[job.kind].zoomable:
         image = _read(
             source, used.sha256, Box.around(xy, query.side), max(query.side / _CROP_PX, 1)
@@ -91,14 +90,14 @@ def crop(path: ByInput, query: Crop) -> Reply:
 def picture(path: ByInput) -> Reply:
     """Get a photograph, a video's first frame or a slide's overview, as JPEG."""
     job, used = access.result(path.id, path.input_id)
-    return _jpeg(_backdrop(job.kind, lab().disk.input(used), used.sha256).image)
+    return _jpeg(_backdrop(job.kind, sources.readable(used), used.sha256).image)
 
 
 @api.get(f"{INPUT}/thumbnail", responses={200: None})
 def thumbnail(path: ByInput) -> Reply:
     """Get a small copy of the picture."""
     job, used = access.result(path.id, path.input_id)
-    image = _backdrop(job.kind, lab().disk.input(used), used.sha256).image
+    image = _backdrop(job.kind, sources.readable(used), used.sha256).image
     return _jpeg(rescale(image, min(_THUMBNAIL_PX / max(image.shape[:2]), 1)))
 
 
@@ -108,7 +107,7 @@ def tile(path: ByTile) -> Reply:
     job, used = access.result(path.id, path.input_id)
     if not ANALYSES[job.kind].zoomable or path.halvings > 24:
         abort(404, "There is no such tile.")
-    source = lab().disk.input(used)
+    source = sources.readable(used)
     slide, side = _slide(source, used.sha256), _TILE_PX * 2**path.halvings
     corner = slide.bounds.x + path.column * side, slide.bounds.y + path.row * side
     box = Box(*corner, side, side).grown(0, slide.bounds)

@@ -92,6 +92,15 @@ class Token(Base):
     created_at: Mapped[Created]
 
 
+class Login(Base):
+    """A browser that is logged in. Its cookie holds the secret, and works while the row exists."""
+
+    __tablename__ = "logins"
+    sha256: Mapped[str] = mapped_column(primary_key=True)
+    user_id: Mapped[int] = _owner("users")
+    created_at: Mapped[Created]
+
+
 class SetupLink(Base):
     """The link that creates the first administrator."""
 
