@@ -22,6 +22,8 @@ class Imported:
     mpp: float
     branch_points: int
     """How many points were left out because they lie on a side branch of a track."""
+    stated_fps: float | None
+    stated_mpp: float | None
 
 
 def read_tracks(
@@ -45,7 +47,7 @@ def read_tracks(
         raise InputError(
             "The tracks have depth but state no unit. Give the µm per z unit (--z-step)."
         )
-    points, rate = _timed(points, export, fps)
+    points, rate, stated_fps = _timed(points, export, fps)
     points["x_um"], points["y_um"] = points["x"] * scale, points["y"] * scale
     points["z_um"] = points["z"] * (stated or z_step or 0) if is_deep else np.nan
 
@@ -58,12 +60,14 @@ def read_tracks(
         )
     kept = _main_branches(points)
     columns = ["track", "frame", "x", "y", "time_s", "x_um", "y_um", "z_um"]
-    return Imported(
-        points.iloc[kept][columns].reset_index(drop=True), rate, scale, len(points) - len(kept)
-    )
+    main = points.iloc[kept][columns].reset_index(drop=True)
+    return Imported(main, rate, scale, len(points) - len(kept), stated_fps, stated)
 
 
-def _timed(points: pd.DataFrame, export: Export, fps: float | None) -> tuple[pd.DataFrame, float]:
+def _timed(
+    points: pd.DataFrame, export: Export, fps: float | None
+) -> tuple[pd.DataFrame, float, float | None]:
+    """The points with their frames and times, their frame rate, and the rate in the file."""
     time = points["time" if "time" in points else "frame"].to_numpy(float)
     steps = pd.Series(time).groupby(points["track"]).apply(lambda own: np.diff(np.unique(own)))
     if not len(intervals := np.concatenate(steps.tolist())):
@@ -87,14 +91,15 @@ def _timed(points: pd.DataFrame, export: Export, fps: float | None) -> tuple[pd.
         unit = 1
     # ImageJ says that frames are one second apart when nobody has told it otherwise.
     is_default = export.branches and step == 1 and export.length_unit.startswith("pixel")
+    stated = 1 / (step * unit) if "time" in points and unit and not is_default else None
     if fps:
-        return points.assign(frame=frame.astype(int), time_s=frame / fps), fps
-    if "time" not in points or not unit or is_default:
+        return points.assign(frame=frame.astype(int), time_s=frame / fps), fps, stated
+    if not (stated and unit):
         raise InputError(
             "The tracks state no unit of time. Give the frames per second (--fps), or head the "
             "times 'time (s)' or 'time (ms)'."
         )
-    return points.assign(frame=frame.astype(int), time_s=time * unit), 1 / (step * unit)
+    return points.assign(frame=frame.astype(int), time_s=time * unit), stated, stated
 
 
 def _main_branches(points: pd.DataFrame) -> list[int]:

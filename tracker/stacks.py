@@ -63,7 +63,8 @@ class Stack:
         self.frames = len(numbers)
         if self.frames < 2:
             raise InputError("It is a single image. Give a video, a stack or numbered frames.")
-        if not (rate := fps or (stated.seconds_per_frame and 1 / stated.seconds_per_frame)):
+        self.stated_fps = 1 / stated.seconds_per_frame if stated.seconds_per_frame else None
+        if not (rate := fps or self.stated_fps):
             raise InputError("The frames are not timed. Give the frames per second (--fps).")
         if not (step := min(np.diff(numbers))):
             raise InputError("Two frames have the same number. Remove or rename one.")

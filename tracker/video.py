@@ -37,9 +37,11 @@ class Video:
         steps_s = sorted(b - a for a, b in pairwise(stamps_s))
         if self.frames < 2:
             raise InputError("The video has fewer than two frames. Record for a second or more.")
-        if not fps and steps_s[0] <= 0:
+        length_s = stamps_s[-1] - stamps_s[0]
+        self.stated_fps = (self.frames - 1) / length_s if steps_s[0] > 0 else None
+        if not (rate := fps or self.stated_fps):
             raise InputError("The frames are not timed. Give the frames per second (--fps).")
-        self.fps = fps or (self.frames - 1) / (stamps_s[-1] - stamps_s[0])
+        self.fps = rate
         self.times_s = [index / self.fps for index in range(self.frames)]
         # Matroska rounds times to the millisecond, which is not a variable rate.
         if not fps and steps_s[-1] - steps_s[0] > 0.0011:

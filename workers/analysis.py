@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar, cast
 
 from tracker.errors import InputError
+from workers.calibration import Calibration
 from workers.parameters import Parameters
 from workers.reviews import Checked, Choice, Review, Reviews
 
@@ -77,10 +78,20 @@ class Input:
     """Why it cannot be used, if that is known before it is read."""
     reviews: Sequence[Review] = field(default=(), compare=False)
     """Its labels, where a model learns from the portal's reviews."""
+    calibration: Calibration | None = field(default=None, compare=False)
+    """Known once it has been planned."""
 
     def check_is_there(self) -> None:
         if self.problem or not self.path.is_file():
             raise InputError(self.problem or "There is no such file. Check its name and folder.")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a first look at an input found."""
+
+    pieces: list[Piece]
+    calibration: Calibration | None = None
 
 
 @dataclass(frozen=True)
@@ -120,7 +131,7 @@ class Finished:
 
 class Engine(Protocol):
     def models(self, parameters: Any, /) -> "list[Model]": ...
-    def plan(self, source: Input, parameters: Any, progress: Progress, /) -> list[Piece]: ...
+    def plan(self, source: Input, parameters: Any, progress: Progress, /) -> Plan: ...
     def run(
         self, source: Input, piece: Piece, parameters: Any, progress: Progress, /
     ) -> Tables: ...
@@ -132,6 +143,12 @@ class Engine(Protocol):
 
 class Summariser(Protocol):
     def summarise(self, tables: Tables, parameters: Any, models: Records, /) -> list[Figure]: ...
+    def exported(self, tables: Tables, /) -> Tables:
+        """The rows that go into the CSV files."""
+
+    def conditions(self, summary: "Summary", figure: str, /) -> str:
+        """What must be alike for this one figure to be compared, such as the section interval."""
+
     def rules(self, summary: Mapping[str, Any], /) -> list[str]:
         """What must be alike, besides the model, for results to be compared."""
 

@@ -1,5 +1,6 @@
 """Which files are inputs to an analysis, and what the tables call them."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -54,6 +55,28 @@ def members(analysis: Analysis, path: Path) -> list[Path]:
     if mrxs.is_mrxs(path):
         return [path, *mrxs.present(path).values()]
     return (analysis.moving and numbered_frames(path)) or [path]
+
+
+def stamp_of(paths: Sequence[Path]) -> str:
+    """Text that any write to these files changes. It is far quicker to get than a checksum.
+
+    Its first half digests their names, sizes and modification times, which a moved folder keeps.
+    Its second half digests their status-change times, which even a copy that keeps times changes.
+    """
+    states = [(path.name, path.stat()) for path in sorted(paths)]
+    halves = (
+        [(name, state.st_size, state.st_mtime_ns) for name, state in states],
+        [state.st_ctime_ns for _, state in states],
+    )
+    return "-".join(hashlib.sha256(ascii(half).encode()).hexdigest() for half in halves)
+
+
+def present_stamp(analysis: Analysis, path: Path) -> str | None:
+    """The stamp of the input that starts at `path`, or None if it is not there."""
+    try:
+        return stamp_of(members(analysis, path))
+    except OSError:
+        return None
 
 
 def bundled(analysis: Analysis, sources: Sequence[Input]) -> list[Input]:

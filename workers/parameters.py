@@ -78,7 +78,7 @@ class Setting:
     help: str
     default: Any
     kind: str
-    """text, flag, choice, model or inputs."""
+    """text, flag, override, choice, model or inputs."""
     choices: list[str]
     required: bool
     is_of_one_sample: bool

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,6 +16,7 @@ from workers.analysis import (
     Analysis,
     Input,
     Piece,
+    Plan,
     Progress,
     Tables,
     batches,
@@ -23,9 +24,10 @@ from workers.analysis import (
     unwatched,
     within,
 )
+from workers.calibration import Calibration, conflicts
 from workers.formats import mrxs
 from workers.formats.tables import in_order, join
-from workers.inputs import members
+from workers.inputs import members, present_stamp, stamp_of
 from workers.parameters import Parameters
 from workers.threads import in_parallel, overlapped
 
@@ -35,9 +37,12 @@ Result = TypeVar("Result")
 
 @dataclass
 class Outcome:
-    """What some work gave. Checksums and errors are keyed by the input's name."""
+    """What some work gave. All but the pieces and tables are keyed by the input's name."""
 
     checksums: dict[str, str] = field(default_factory=dict)
+    stamps: dict[str, str] = field(default_factory=dict)
+    """Taken before an input is first read, to tell afterwards whether it changed meanwhile."""
+    calibrations: dict[str, Calibration] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
     pieces: list[tuple[Input, Piece]] = field(default_factory=list)
     tables: Tables = field(default_factory=dict)
@@ -48,17 +53,31 @@ def plan(
 ) -> Outcome:
     """Check the inputs and split them into pieces."""
 
-    def plan_one(index: int, progress: Progress) -> tuple[str, list[Piece]]:
-        check_size(analysis, sources[index])
+    def plan_one(index: int, progress: Progress) -> tuple[str, Plan, str]:
+        check_size(analysis, source := sources[index])
+        stamp = stamp_of(members(analysis, source.path))
         # Planning comes first, as it refuses a wrong file without reading all of it.
-        pieces = analysis.engine.plan(sources[index], parameters, nth(progress, 0, 2))
-        return checked(analysis, sources[index], nth(progress, 1, 2)), pieces
+        planned = analysis.engine.plan(source, parameters, nth(progress, 0, 2))
+        return stamp, planned, checked(analysis, source, nth(progress, 1, 2))
 
     outcome = Outcome()
-    for source, (checksum, pieces) in _each(sources, plan_one, outcome, progress):
-        outcome.checksums[source.name] = checksum
-        outcome.pieces += [(source, piece) for piece in pieces]
+    for source, (stamp, planned, checksum) in _each(sources, plan_one, outcome, progress):
+        outcome.stamps[source.name], outcome.checksums[source.name] = stamp, checksum
+        outcome.pieces += [(source, piece) for piece in planned.pieces]
+        if planned.calibration:
+            outcome.calibrations[source.name] = planned.calibration
     return outcome
+
+
+def changed(
+    analysis: Analysis, sources: Sequence[Input], stamps: Mapping[str, str]
+) -> dict[str, str]:
+    """An error for each input that has changed since it was stamped."""
+    return {
+        source.name: "It was changed or moved while it was being analysed. Analyse it again."
+        for source in sources
+        if source.name in stamps and stamps[source.name] != present_stamp(analysis, source.path)
+    }
 
 
 def run(
@@ -121,12 +140,20 @@ def analyse(
     planned = overlapped(
         partial(plan, analysis, parameters), batches(sources, analysis.batch), planning
     )
-    parts = [pieces for each in planned for pieces in batches(each.pieces, analysis.batch)]
-    ran = overlapped(partial(run, analysis, parameters), parts, running)
-    whole = Outcome(tables=join(analysis, [each.tables for each in ran]))
-    for each in [*planned, *ran]:
+    whole = Outcome()
+    for each in planned:
         whole.checksums |= each.checksums
+        whole.stamps |= each.stamps
+        whole.calibrations |= each.calibrations
+        whole.errors |= each.errors
+    whole.errors |= conflicts(whole.calibrations, parameters)
+    wanted = ([own for own in each.pieces if own[0].name not in whole.errors] for each in planned)
+    parts = [pieces for own in wanted for pieces in batches(own, analysis.batch)]
+    ran = overlapped(partial(run, analysis, parameters), parts, running)
+    whole.tables = join(analysis, [each.tables for each in ran])
+    for each in ran:
         whole.errors = each.errors | whole.errors
+    whole.errors = changed(analysis, sources, whole.stamps) | whole.errors
     return whole
 
 

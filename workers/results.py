@@ -40,9 +40,10 @@ def finish(
 
     An input with an error gives no rows, and then there is no total.
     """
+    sources = [replace(s, calibration=outcome.calibrations.get(s.name)) for s in sources]
     good = [source for source in sources if source.name not in outcome.errors]
     tables = in_order(outcome.tables, [source.name for source in good])
-    no_total = _why_no_total(analysis, sources, outcome)
+    no_total = _why_no_total(sources, outcome)
     folder.mkdir(parents=True, exist_ok=True)
     findings = Findings()
     if good:
@@ -52,7 +53,7 @@ def finish(
     joined = join(analysis, [tables | findings.changed]) if findings.changed else {}
     changed = {name: joined[name] for name in findings.changed}
     tables |= changed
-    for name, rows in tables.items():
+    for name, rows in analysis.summary.exported(tables).items():
         write_csv(rows, folder / f"{name}.csv")
 
     own_rows = by_file(tables, [source.name for source in good])
@@ -69,6 +70,7 @@ def finish(
                 sha256=outcome.checksums.get(source.name),
                 error=outcome.errors.get(source.name),
                 figures={figure.key: figure.value for figure in figures},
+                calibration=source.calibration,
             )
         )
     drawn = pictures(analysis, good, own_rows, within(progress, 0.5, 1))
@@ -80,6 +82,8 @@ def finish(
 def pictures(
     analysis: Analysis, sources: Sequence[Input], rows: Mapping[str, Tables], progress: Progress
 ) -> dict[str, Overlay]:
+    """An input whose file is no longer there has none."""
+    sources = [source for source in sources if not source.problem]
     longest_px, drawn = LONGEST_PX if len(sources) <= 4 else _GALLERY_PX, {}
 
     def picture(source: Input) -> tuple[str, Overlay]:
@@ -148,16 +152,14 @@ def _publish(
     return summary
 
 
-def _why_no_total(
-    analysis: Analysis, sources: Sequence[Input], outcome: pipeline.Outcome
-) -> str | None:
+def _why_no_total(sources: Sequence[Input], outcome: pipeline.Outcome) -> str | None:
     if outcome.errors:
         return (
             "There is no total, because a total without the refused files would mislead. "
             "Put them right or leave them out, and run the analysis again."
         )
     seen: dict[str, str] = {}
-    for source in sources if analysis.zoomable else []:
+    for source in sources:
         if (first := seen.setdefault(outcome.checksums[source.name], source.name)) != source.name:
             return f"There is no total, because {source.name} is a copy of {first}. Leave one out."
     return None

@@ -58,7 +58,7 @@ def write(
 ) -> None:
     """Complete the folder that `revised` began. What reviews do not change is copied."""
     tables = accepted(applied)
-    for name, rows in tables.items():
+    for name, rows in analysis.summary.exported(tables).items():
         columns = [
             "file",
             *analysis.tables[name],
@@ -67,6 +67,7 @@ def write(
         flags = {column: "boolean" for column in rows.select_dtypes(bool) if column in columns}
         write_csv(rows[columns].astype(flags).round(6), folder / f"{name}.csv")
     for name in set(summary.outputs) - {file.name for file in folder.iterdir()}:
-        shutil.copy(original / name, folder / name)
+        if not name.endswith(".geojson"):  # it could not be rewritten, and would lack the reviews
+            shutil.copy(original / name, folder / name)
     own = by_file(tables, [source.name for source in sources])
     write_report(analysis, "analyse", summary, pictures(analysis, sources, own, unwatched), folder)

@@ -67,8 +67,14 @@ def commands_for(callback: Callable[..., int], extra: list[click.Option]) -> lis
 def _option(setting: Setting) -> click.Option:
     """The parameter model checks the value, so that forms and commands say the same."""
     other = {"model": ["FILE"], "inputs": ["FILE"]}.get(setting.kind, [])
+    name = setting.name.replace("_", "-")
+    if setting.kind == "override":
+        usual = "[default: override, but refuse files that differ in what they state]"
+        return click.Option(
+            [f"--{name}/--no-{name}"], default=None, help=f"{setting.help}  {usual}"
+        )
     return click.Option(
-        [f"--{setting.name.replace('_', '-')}"],
+        [f"--{name}"],
         is_flag=setting.kind == "flag",
         multiple=setting.kind == "inputs",
         metavar="|".join(setting.choices + other) or "VALUE",

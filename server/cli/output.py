@@ -29,7 +29,7 @@ def conclude(summary: Summary, out: Path | None) -> int:
             heading, interval = summary.headings[key], summary.intervals.get(key)
             bounds = f" (95% CI {interval[0]} to {interval[1]})" if interval else ""
             click.echo(f"{heading.label:<28}{value:>10,} {heading.unit}{bounds}".rstrip())
-    for note in summary.notes:
+    for note in [*summary.calibration_notes(), *summary.notes]:
         click.echo(note)
     if out:
         click.echo(f"Tables and report.html are in {out}")

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from workers.analysis import Analysis
+from workers.calibration import Override
 from workers.parameters import Effort, Number, Parameters, Scale
 
 STAGES = ("primordial", "primary", "secondary", "antral")
@@ -39,7 +40,12 @@ class SlideParameters(Parameters):
     mpp: Scale | None = Field(
         None,
         title="Scale (µm per pixel)",
-        description="Needed only if the slide does not state its scale, or states a wrong one.",
+        description="Needed only if a slide does not state its scale, or states a wrong one.",
+    )
+    override_mpp: Override = Field(
+        None,
+        title="Override the slides' own scale",
+        description="Use the given scale even for slides that state one.",
     )
     model: str = Field(
         "follicles", title="Model", description="The shipped model, or one that your lab trained."

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from tracker.errors import InputError
-from workers.analysis import Findings, Finished, Input, Piece, Progress, Tables, nth
+from workers.analysis import Findings, Finished, Input, Piece, Plan, Progress, Tables, nth
+from workers.calibration import Calibration, Quantity
 from workers.follicles import FollicleParameters, SlideParameters, ovary
 from workers.follicles.detection import scan_section
 from workers.follicles.sections import Section, find_sections
@@ -30,15 +31,15 @@ def models(parameters: SlideParameters) -> list[Model]:
 
 def survey(
     source: Input, parameters: SlideParameters, progress: Progress
-) -> tuple[float, list[Section]]:
-    """The slide's scale and its sections."""
+) -> tuple[float, Calibration, list[Section]]:
+    """The scale to use, where it came from, and the slide's sections."""
     primordial_um = SPECIES[parameters.species].primordial_diameter_um
     with open_slide(source.path, source.cache, nth(progress, 0, 2)) as slide:
-        mpp = parameters.mpp or slide.mpp
-        if mpp is None:
+        if not (scale := Quantity.choose(slide.mpp, parameters.mpp, parameters.override_mpp)):
             raise InputError(
                 "The slide states no believable pixel size. Give the scale in µm per pixel (--mpp)."
             )
+        mpp, origin_px = scale.used, (slide.bounds.x, slide.bounds.y)
         if primordial_um / mpp < _FEWEST_PIXELS:
             raise InputError(
                 f"At {mpp:g} µm per pixel, {parameters.species} primordial follicles are too small "
@@ -47,12 +48,12 @@ def survey(
         sections = find_sections(slide, mpp, (6 * primordial_um) ** 2, nth(progress, 1, 2))
     if not sections:
         raise InputError("No tissue was found on the slide. Check the scan and its scale.")
-    return mpp, sections
+    return mpp, Calibration(mpp=scale, origin_px=origin_px), sections
 
 
-def plan(source: Input, parameters: FollicleParameters, progress: Progress) -> list[Piece]:
-    mpp, sections = survey(source, parameters, progress)
-    return [{"mpp": mpp, "section": asdict(section)} for section in sections]
+def plan(source: Input, parameters: FollicleParameters, progress: Progress) -> Plan:
+    mpp, calibration, sections = survey(source, parameters, progress)
+    return Plan([{"mpp": mpp, "section": asdict(section)} for section in sections], calibration)
 
 
 def run(source: Input, piece: Piece, parameters: FollicleParameters, progress: Progress) -> Tables:

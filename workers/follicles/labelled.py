@@ -12,6 +12,7 @@ import numpy as np
 from tracker.errors import InputError, about
 from tracker.types import Array
 from workers.analysis import Input, Progress, nth
+from workers.calibration import conflicts
 from workers.follicles import ANALYSIS, SMALLEST, FollicleTraining
 from workers.follicles.detection import scan_section
 from workers.follicles.engine import survey
@@ -95,6 +96,9 @@ def load_labelled(
         with about(source.name):
             step = nth(progress, index, len(labels))
             slides.append(_place(source, group, own, classes, parameters, model, step))
+    scales = {s.source.name: s.source.calibration for s in slides if s.source.calibration}
+    for name, error in conflicts(scales, parameters).items():
+        raise InputError(f"{name}: {error}")
     return slides, classes
 
 
@@ -143,7 +147,8 @@ def _place(
     model: Model,
     progress: Progress,
 ) -> Labelled:
-    mpp, sections = survey(source, parameters, progress)
+    mpp, calibration, sections = survey(source, parameters, progress)
+    source = replace(source, calibration=calibration)
     primordial_px = SPECIES[parameters.species].primordial_diameter_um / mpp
     areas: list[Section] = []
     clicks, unsure, spots = [], [], []

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from workers.analysis import Figure, Findings, Finished, Tables
+from workers.analysis import Figure, Findings, Finished, Input, Tables
 from workers.follicles import STAGES, FollicleParameters, places, qupath
+from workers.follicles.summary import exported
 from workers.formats.slide_conversion import open_slide
 from workers.formats.tables import by_file, write_csv
 from workers.species import SPECIES
@@ -24,12 +25,20 @@ def conclude(
     series, findings = assess(finished.tables, names, classes, parameters, finished.whole)
     if folder:
         write_csv(series, folder / "ovary.csv")
-        rows = by_file(finished.tables, names)
+        rows = by_file(exported(finished.tables | findings.changed), names)
         for number, source in enumerate(finished.sources, 1):
-            with open_slide(source.path, source.cache) as slide:
+            if origin_px := _origin_px(source):
                 name = qupath.file_name(source.name, number if len(names) > 1 else None)
-                qupath.write_geojson(rows[source.name], slide.bounds, folder / name)
+                qupath.write_geojson(rows[source.name], origin_px, folder / name)
     return findings
+
+
+def _origin_px(source: Input) -> tuple[int, int] | None:
+    """None if the result did not record it and the slide is no longer there."""
+    if source.calibration or source.problem:
+        return source.calibration.origin_px if source.calibration else None
+    with open_slide(source.path, source.cache) as slide:
+        return slide.bounds.x, slide.bounds.y
 
 
 def assess(

@@ -28,9 +28,12 @@ def file_name(slide: str, number: int | None) -> str:
     return f"follicles-{number}-{stem}.geojson"
 
 
-def write_geojson(tables: Tables, bounds: Box, path: Path) -> None:
-    """Annotations, so that a person can correct them there and bring them back as labels."""
-    origin = from_qupath(np.zeros(2), bounds)
+def write_geojson(tables: Tables, origin_px: tuple[int, int], path: Path) -> None:
+    """Annotations, so that a person can correct them there and bring them back as labels.
+
+    An excluded section has the class `ignore`, so that training does not take it for empty tissue.
+    """
+    origin = from_qupath(np.zeros(2), Box(*origin_px, 0, 0))
 
     def feature(kind: str, xy: Any, name: str, **properties: Any) -> dict[str, Any]:
         classification = {"name": name, "color": ImageColor.getrgb(colour_of(name))}
@@ -47,8 +50,11 @@ def write_geojson(tables: Tables, bounds: Box, path: Path) -> None:
     features = []
     for row in tables["sections"].to_dict("records"):
         outline = json.loads(row["outline"])
-        ring = feature("Polygon", [[*outline, outline[0]]], "section")
-        ring["properties"] |= {"name": f"Section {row['section']}", "isLocked": True}
+        kind, title = "section", f"Section {row['section']}"
+        if row["excluded"]:
+            kind, title = "ignore", f"{title}, excluded"
+        ring = feature("Polygon", [[*outline, outline[0]]], kind)
+        ring["properties"] |= {"name": title, "isLocked": True}
         features.append(ring)
     for row in tables["follicles"].to_dict("records"):
         measured = {"Diameter µm": row["diameter_um"], "Score": row["score"]}

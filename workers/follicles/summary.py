@@ -36,6 +36,23 @@ def summarise(tables: Tables, _: FollicleParameters, __: Records) -> list[Figure
     ]
 
 
+def exported(tables: Tables) -> Tables:
+    """The follicles of excluded sections stay in the database, so that they can be put back."""
+    return tables | {"follicles": counted_follicles(tables)}
+
+
+def conditions(summary: Summary, figure: str) -> str:
+    """A raw count grows with the share of sections kept, and with their thickness."""
+    interval, thickness = summary.parameters["interval"], summary.parameters["thickness"]
+    if "abercrombie" in figure or figure == "volume_mm3":
+        return ""
+    if not interval:
+        return "no section interval or thickness given"
+    if "fractionator" in figure or figure == "follicles_per_mm2":
+        return f"sections of {thickness:g} µm"
+    return f"one section in {interval}, of {thickness:g} µm"
+
+
 def rules(summary: Mapping[str, Any]) -> list[str]:
     return [f"{summary['models'][0]['counting_rule']} rule"]
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from workers.calibration import NOUNS, UNITS, Calibration, agree, quantities
 from workers.reviews import Checked
 
 Figures = dict[str, int | float | None]
@@ -19,6 +20,7 @@ class FileSummary(BaseModel):
     sha256: str | None
     error: str | None = Field(description="Why the file was refused. It then has no rows.")
     figures: Figures
+    calibration: Calibration | None = None
 
 
 class Detail(BaseModel):
@@ -48,3 +50,22 @@ class Summary(BaseModel):
 
     def refusals(self) -> list[str]:
         return [f"{each.file}: {each.error}" for each in self.files if each.error]
+
+    def calibration_notes(self) -> list[str]:
+        """Sentences for where a given scale or frame rate and the files' own disagree."""
+        calibrations = {each.file: each.calibration for each in self.files if each.calibration}
+        notes = []
+        for name, unit in UNITS.items():
+            if not (given := self.parameters.get(name)):
+                continue
+            found = quantities(calibrations, name).values()
+            about = f"The given {NOUNS[name]}, {given:g} {unit},"
+            for verb, stated in (
+                ("overrode", [own.stated for own in found if own.is_overridden]),
+                ("gave way to", [own.used for own in found if not agree(own.used, given)]),
+            ):
+                if stated:
+                    values = ", ".join(dict.fromkeys(f"{value:.4g}" for value in stated))
+                    files = "one file states" if len(stated) == 1 else f"{len(stated)} files state"
+                    notes.append(f"{about} {verb} the {values} that {files}.")
+        return notes

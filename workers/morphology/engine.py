@@ -10,7 +10,7 @@ import pandas as pd
 
 from tracker.errors import InputError
 from tracker.types import Array
-from workers.analysis import Findings, Finished, Input, Piece, Progress, Tables
+from workers.analysis import Findings, Finished, Input, Piece, Plan, Progress, Tables
 from workers.morphology import ANALYSIS, david, gallery
 from workers.morphology.framing import Frame, frame
 from workers.morphology.locate import FEWEST_PIXELS, find_in, outlined, read_smear
@@ -56,14 +56,14 @@ def _classifiers(parameters: MorphologyParameters) -> list[Model]:
     return [chosen, load(shipped("normality"), "morphology")]
 
 
-def plan(_source: Input, parameters: MorphologyParameters, _: Progress) -> list[Piece]:
+def plan(_source: Input, parameters: MorphologyParameters, _: Progress) -> Plan:
     head_px = parameters.mpp and SPECIES[parameters.species].head_length_um / parameters.mpp
     if head_px and head_px < FEWEST_PIXELS:
         raise InputError(
             f"At {parameters.mpp:g} µm per pixel a head is {head_px:.0f} pixels long, too few to "
             "show its shape. Check the scale (--mpp), or use a stronger objective."
         )
-    return [{"head_px": head_px}]
+    return Plan([{"head_px": head_px}])
 
 
 def run(source: Input, piece: Piece, parameters: MorphologyParameters, _: Progress) -> Tables:

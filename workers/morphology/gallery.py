@@ -34,8 +34,9 @@ def _pair(image: Array, explanation: str) -> Array:
 def write_sheets(finished: Finished, folder: Path) -> dict[str, str]:
     """A sheet for each label, with the first of its cells. Returns the caption of each file."""
     cells = finished.tables["cells"].dropna(subset=["label", "explanation"])
-    counts, shown = cells["label"].value_counts(), cells.groupby("label").head(_SHOWN)
-    paths = {source.name: source.path for source in finished.sources}
+    paths = {source.name: source.path for source in finished.sources if not source.problem}
+    counts = cells["label"].value_counts()
+    shown = cells[cells["file"].isin(paths)].groupby("label").head(_SHOWN)
 
     def pairs(name: str) -> list[tuple[str, float, Array]]:
         image, rows = read_image(paths[name]), shown[shown["file"] == name].to_dict("records")
@@ -43,7 +44,8 @@ def write_sheets(finished: Finished, folder: Path) -> dict[str, str]:
 
     drawn = [each for found in in_parallel(pairs, shown["file"].unique()) for each in found]
     captions, font = {}, ImageFont.load_default(12)
-    for number, label in enumerate(sorted(counts.index, key=lambda name: name != "normal"), 1):
+    labels = counts.index[counts.index.isin(shown["label"])]
+    for number, label in enumerate(sorted(labels, key=lambda name: name != "normal"), 1):
         own = [(confidence, pair) for name, confidence, pair in drawn if name == label]
         width, height = 2 * _SIDE + 8, _SIDE + 8
         sheet = Image.new("RGB", (_ACROSS * width, height * -(-len(own) // _ACROSS)), "white")

@@ -172,6 +172,14 @@ def _on_the_limit(sperm: _Sperm, interval: tuple[float, float]) -> str:
     return f"The cells classed normal were reviewed. The interval lies {place} {limit}."
 
 
+def exported(tables: Tables) -> Tables:
+    return tables
+
+
+def conditions(_: Summary, __: str) -> str:
+    return ""
+
+
 def rules(summary: Mapping[str, Any]) -> list[str]:
     return [f"limits {limits}"] if (limits := summary["parameters"].get("limits")) else []
 

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from tracker.frames import STILLS
 from workers.analysis import Analysis
+from workers.calibration import Override
 from workers.parameters import Number, Parameters
 
 SCORES = ("vcl", "vsl", "vap", "lin", "str", "wob", "alh", "bcf", "mad", "sdofdv")
@@ -19,10 +20,21 @@ class MotilityParameters(Parameters):
         description="Needed for videos, and for tracks that state no unit. Measure it with a "
         "stage micrometer.",
     )
+    override_mpp: Override = Field(
+        None,
+        title="Override the videos' own scale",
+        description="Use the given scale even for videos that state one.",
+    )
     fps: Positive | None = Field(
         None,
         title="Frames per second",
-        description="The capture rate, if the file states none, or a wrong one.",
+        description="The capture rate, if a file states none, or a wrong one.",
+    )
+    override_fps: Override = Field(
+        None,
+        title="Override the files' own frame rate",
+        description="Use the given rate even for files that state one. High-speed cameras often "
+        "state the playback rate.",
     )
     control: list[str] = Field(
         [],

@@ -14,7 +14,8 @@ from tracker.kinematics import RAPID_UM_S, can_score
 from tracker.paths import lengths, paths
 from tracker.scoring import score_tracks
 from tracker.video import open_video
-from workers.analysis import Findings, Finished, Input, Piece, Progress, Tables
+from workers.analysis import Findings, Finished, Input, Piece, Plan, Progress, Tables
+from workers.calibration import Calibration, Quantity
 from workers.motility import ANALYSIS, MotilityParameters, hyperactivation, summary
 from workers.motility.picture import keep_extent
 from workers.motility.plots import plot_distributions
@@ -45,27 +46,47 @@ def detector() -> "Model":
     return load(shipped("video-heads"), "video-heads")
 
 
-def plan(source: Input, parameters: MotilityParameters, _: Progress) -> list[Piece]:
+def plan(source: Input, parameters: MotilityParameters, _: Progress) -> Plan:
     if is_imported(source):
-        return [{}]
+        return _plan_imported(source, parameters)
     video = open_video(source.path, parameters.fps)
-    if not (mpp := parameters.mpp or video.mpp):
+    rate = Quantity.choose(video.stated_fps, parameters.fps, parameters.override_fps)
+    if not (scale := Quantity.choose(video.mpp, parameters.mpp, parameters.override_mpp)):
         raise InputError("The video does not state its scale. Give it in µm per pixel (--mpp).")
+    mpp = scale.used
     head_px = SPECIES[parameters.species].head_length_um / mpp
     if not _FEWEST_PIXELS <= head_px <= min(video.width, video.height) / 4:
         raise InputError(
             f"At {mpp:g} µm per pixel, a {parameters.species} sperm head would be "
             f"{head_px:.1f} pixels long, which cannot be tracked. Check the scale (--mpp)."
         )
-    if video.fps < 5:
+    if rate and rate.used < 5:
         raise InputError(
-            f"At {video.fps:g} frames a second, sperm cannot be followed. If that is not the "
-            "capture rate, give it (--fps)."
+            f"At {rate.used:g} frames a second, sperm cannot be followed. If that is not the "
+            "capture rate, give it (--fps), and let it override the file's own."
         )
-    return [{"mpp": mpp}]
+    piece = {"mpp": mpp, "fps": _imposed(rate, parameters)}
+    return Plan([piece], Calibration(mpp=scale, fps=rate))
+
+
+def _plan_imported(source: Input, parameters: MotilityParameters) -> Plan:
+    """With nothing given there is nothing to choose, which saves reading the table twice."""
+    if not (parameters.mpp or parameters.fps):
+        return Plan([{}])
+    tracks = read_tracks(source.path, parameters.mpp, parameters.fps, parameters.z_step)
+    scale = Quantity(stated=tracks.stated_mpp, used=tracks.mpp)
+    rate = Quantity.choose(tracks.stated_fps, parameters.fps, parameters.override_fps)
+    return Plan([{"fps": _imposed(rate, parameters)}], Calibration(mpp=scale, fps=rate))
+
+
+def _imposed(rate: Quantity | None, parameters: MotilityParameters) -> float | None:
+    """The even rate to read the file at, or None to keep the times that it states."""
+    keeps_own = rate and rate.stated and parameters.override_fps is False
+    return None if keeps_own else parameters.fps
 
 
 def run(source: Input, piece: Piece, parameters: MotilityParameters, progress: Progress) -> Tables:
+    parameters = parameters.model_copy(update=piece)
     if is_imported(source):
         points, about = _imported(source, parameters)
     else:

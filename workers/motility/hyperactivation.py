@@ -28,7 +28,9 @@ def assess(finished: Finished, parameters: MotilityParameters, folder: Path) -> 
     elif finished.whole:
         experiment = _experiment(tables["videos"], points, parameters.species)
     else:
-        findings.notes.append("Hyperactivation was not assessed, because a file was refused.")
+        findings.notes.append(
+            "Hyperactivation was not assessed, because a file was refused or is a copy of another."
+        )
         return findings
 
     fit, verdicts, windows = cache(experiment.fit), [], []

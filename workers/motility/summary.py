@@ -128,16 +128,36 @@ def notes(tables: Tables, parameters: MotilityParameters) -> list[str]:
     return found
 
 
+def exported(tables: Tables) -> Tables:
+    return tables
+
+
+def conditions(_: Summary, __: str) -> str:
+    return ""
+
+
 def rules(summary: Mapping[str, Any]) -> list[str]:
     """Kinematics depend on the frame rate, and hyperactivation on what it was judged against."""
     settings = summary["parameters"]
-    fps = summary["total"].get("fps")
     reference = settings["model"] or ("own control" if settings["control"] else "published gate")
     return [
-        f"about {float(f'{fps:.2g}'):g} frames a second" if fps else "frame rate not recorded",
+        _frame_rates(summary),
         f"smoothing {settings['smoothing']:g} s",
         f"hyperactivation by {reference}",
     ]
+
+
+def _frame_rates(summary: Mapping[str, Any]) -> str:
+    """A sample whose files differ in rate by over 5% is like no sample with a single rate."""
+    if not (fps := summary["total"].get("fps")):
+        return "frame rate not recorded"
+    own = (
+        each for each in summary["files"] if each["file"] not in summary["parameters"]["control"]
+    )
+    rates = sorted(each["figures"].get("fps") or fps for each in own) or [fps]
+    is_mixed = rates[-1] > 1.05 * rates[0]
+    rounded = dict.fromkeys(f"{float(f'{rate:.2g}'):g}" for rate in (rates if is_mixed else [fps]))
+    return f"{'a mix of' if is_mixed else 'about'} {' and '.join(rounded)} frames a second"
 
 
 def methods(summaries: Sequence[Summary]) -> str:

@@ -58,7 +58,10 @@ def test_a_section_that_does_not_exist_withholds_the_estimate():
 def test_an_excluded_section_leaves_the_raw_count(examples, tmp_path):
     summary = finish("follicles", tmp_path, *examples["follicles"][0], species="mouse", exclude="2")
     rows = pd.read_csv(tmp_path / "follicles.csv")
-    assert summary.total["follicles"] == (rows["section"] != 2).sum() < len(rows)
+    assert (len(rows), set(rows["section"])) == (summary.total["follicles"], {1, 3})
+    features = json.loads((tmp_path / "follicles.geojson").read_text())["features"]
+    assert sum(each["geometry"]["type"] == "Point" for each in features) == len(rows)
+    assert features[1]["properties"]["name"] == "Section 2, excluded"
     features = json.loads((tmp_path / "follicles.geojson").read_text())["features"]
     assert len(features) == len(rows) + 3
 
