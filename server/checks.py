@@ -1,7 +1,6 @@
 """Guided checks of a treatment group's follicle counts, and the corrections that they give."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -31,7 +30,10 @@ _SCALED = {
 def fingerprint(job: Job) -> str:
     """The same for any run that finds the same follicles."""
     files = sorted(str(each["sha256"]) for each in (job.summary or {})["files"])
-    about = job.model_sha256, job.parameters["mpp"], job.parameters["species"], job.version, files
+    scale, species = job.parameters["mpp"], job.parameters["species"]
+    about: tuple[object, ...] = job.model_sha256, scale, species, job.version, files
+    if scale and job.parameters.get("override_mpp") is False:
+        about += ("only for slides that state none",)
     return hashlib.sha256(str(about).encode()).hexdigest()
 
 
@@ -56,6 +58,7 @@ def _answered(stored: GroupCheck, _stamp: str) -> Check:
 
 @dataclass(frozen=True)
 class Correction:
+    check_id: int
     check: Check
     stamp: str
     group: str
@@ -64,14 +67,14 @@ class Correction:
         """Add a corrected figure beside each count. A fully reviewed count needs none."""
         if summary.total is None or summary.checked == "fully reviewed":
             return summary
-        counts = Counter(checking.predictions(tables)["stage"])
+        tissue = checking.tally([tables])
         total, headings, intervals, errors = {}, {}, {}, {}
         for key, target in ({name: name for name in (ANY, *STAGES)} | _SCALED).items():
             shown, count = summary.total.get(key), summary.total[target]
             if shown is None or not (count or key == target):
                 continue
             factor = 1 if key == target else shown / (count or 1)
-            own, group = self.check.corrected(target, counts) * factor, self.check.corrected(target)
+            own, group = self.check.corrected(target, tissue) * factor, self.check.corrected(target)
             name, heading = f"{key}_corrected", summary.headings[key]
             digits = 1 if key == "follicles_per_mm2" else None
             total[name] = round(own.value, digits)
@@ -83,7 +86,8 @@ class Correction:
             f"Corrected figures follow from a check of {len(drawn.detections)} detections and "
             f"{len(drawn.fields)} fields in the group {self.group or '(none)'}: precision "
             f"{precision.value:.2f}, recall {recall.value:.2f}. They assume that the model errs "
-            "alike in all samples of the group."
+            "alike in all samples of the group. Corrections count among the errors that the check "
+            "estimated, and move these figures once they exceed them."
         )
         changes = {
             "checked": "sample-checked",
@@ -106,9 +110,8 @@ def corrections(jobs: Sequence[Job]) -> dict[int, Correction]:
         if covered and is_valid(stored):
             check, stamp = answered(stored)
             if check.answers.is_complete:
-                found |= {
-                    job.id: Correction(check, stamp, stored.treatment_group) for job in covered
-                }
+                correction = Correction(stored.id, check, stamp, stored.treatment_group)
+                found |= {job.id: correction for job in covered}
     return found
 
 

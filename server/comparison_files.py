@@ -1,4 +1,4 @@
-"""A comparison as a plot and as an Excel workbook."""
+"""A comparison as a plot, as CSV and as an Excel workbook."""
 
 from functools import lru_cache
 from io import BytesIO
@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from server.comparing import Compared
+from server.series import LeftOut
 from workers import comparison
+from workers.formats import tables
 from workers.formats.plots import COLOURS, GREY, plot
 
 
@@ -21,7 +23,7 @@ def as_png(compared: Compared) -> bytes:
             axes.scatter(across, values, 30, COLOURS[index % len(COLOURS)], zorder=3)
             for subject, x, y in zip(values.index, across, values, strict=True):
                 spots.setdefault(subject, []).append((x, y))
-        for line in (line for line in spots.values() if len(line) > 1):  # in several groups
+        for line in (line for line in spots.values() if len(line) > 1 and compared.paired):
             axes.plot(*np.transpose(line), color=GREY, linewidth=0.8)
         means = compared.groups["mean"]
         reach = (compared.groups["ci_to"] - means).fillna(0)
@@ -36,6 +38,14 @@ def as_png(compared: Compared) -> bytes:
     return image.getvalue()
 
 
+def as_csv(compared: Compared) -> bytes:
+    """A sample that is left out has a row with no figures, and the reason under `left_out`."""
+    absent = pd.DataFrame(compared.left_out, columns=LeftOut._fields).drop(columns="sample_id")
+    rows = pd.concat([compared.samples, absent.rename(columns={"reason": "left_out"})])
+    texts = dict.fromkeys(("sample", "subject", "group", "checked", "left_out"), "str")
+    return tables.as_csv(rows.astype(texts).reset_index(drop=True)).encode()
+
+
 @lru_cache(maxsize=4)
 def as_workbook(compared: Compared) -> bytes:
     """Users' text is written as text, never as a formula or a link."""
@@ -45,6 +55,7 @@ def as_workbook(compared: Compared) -> bytes:
         "Groups": compared.groups,
         "Differences": compared.differences,
         "Methods": about,
+        "Left out": pd.DataFrame(compared.left_out, columns=LeftOut._fields).iloc[:, :4],
     }
     options = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
     with pd.ExcelWriter(book := BytesIO(), "xlsxwriter", engine_kwargs=options) as writer:

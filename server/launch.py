@@ -12,15 +12,15 @@ from werkzeug.exceptions import Conflict
 
 from server import access, audit
 from server.context import lab, reader, user
-from server.samples import Item, contents
-from server.storage import lock_sample
 from tracker.errors import InputError
-from workers.analysis import Action, Analysis, Input
-from workers.formats.names import Finder
-from workers.inputs import bundled, suited, without_shared_folder
-from workers.jobs import lifecycle
+from workers import __version__
+from workers.analysis import Action, Analysis
+from workers.calibration import UNITS
+from workers.inputs import without_shared_folder
+from workers.jobs import lifecycle, reruns
 from workers.parameters import Parameters, settings_of
-from workers.store.tables import Job, JobInput, Microscope, Promotion, Sample, Study
+from workers.store.contents import Item, contents, lock_sample, suitable
+from workers.store.tables import File, Job, JobInput, Microscope, Promotion, Sample, Study
 
 Chosen = Sequence[tuple[int, str | None]]
 """File ids, each with what the tables should call it."""
@@ -64,16 +64,22 @@ def with_defaults(
         if not (profile := reader().scalar(select(Microscope).filter_by(name=microscope))):
             raise InputError(f"There is no microscope {microscope}. Save its profile first.")
         usual |= {name: getattr(profile, name) for name in ("mpp", "fps", "depth")}
+        # A profile is for files that state nothing. Only a value that was typed can override.
+        usual |= {f"override_{n}": False for n in UNITS if usual[n] and not settings.get(n)}
     known = analysis.parameters_for(action).model_fields
     return {name: value for name, value in usual.items() if name in known} | dict(settings)
 
 
 @contextmanager
-def queueing(job: Job, earlier: Job | None = None) -> Iterator[Session]:
-    """A transaction in which to give the job its inputs. It ends by storing the job."""
+def queueing(job: Job) -> Iterator[tuple[Session, dict[str, JobInput]]]:
+    """A transaction in which to give the job its inputs, and to note those whose rows are reused.
+
+    It ends by storing the job.
+    """
+    reused: dict[str, JobInput] = {}
     with lab().database.write() as session:
-        yield session
-        queue = lifecycle.create(session, job, earlier)
+        yield session, reused
+        queue = lifecycle.create(session, job, reused)
         audit.record(session, "started", job)
     lab().wake(queue, 1)
 
@@ -104,35 +110,37 @@ def start(
         parameters=parameters.model_dump(),
         night=lab().settings.night if tonight else None,
     )
-    with queueing(job) as session:
+    with queueing(job) as (session, reused):
         job.inputs = _inputs(session, samples, analysis, job, chosen)
+        archived = select(File.id).filter_by(sample_id=job.sample_id, presence="archived")
+        if keys := set(session.scalars(archived)):  # they cannot be read again
+            reused |= reruns.reusable(session, job, [u for u in job.inputs if u.file_id in keys])
     return job
 
 
 def retry(earlier: Job) -> Job:
-    """A file that was removed is left out, unless another has been uploaded under its name."""
-    if earlier.state not in ("failed", "cancelled"):
+    """The same analysis of the files that are there now. What gave rows is not run again."""
+    if earlier.state not in ("failed", "cancelled") and earlier.standing != "outdated":
         raise Conflict(
-            f"Only a failed or cancelled job can be retried, and this is {earlier.state}."
+            f"Only a failed, cancelled or outdated job can be retried, and this is {earlier.state}."
         )
     same = ("study_id", "sample_id", "kind", "action", "parameters", "from_reviews")
     job = Job(user_id=user().id, **{name: getattr(earlier, name) for name in same})
-    done = lifecycle.reusable(earlier, job)
-    with queueing(job, earlier) as session:
+    with queueing(job) as (session, reused):
         if job.sample_id:
             lock_sample(session, job.sample_id)
-        present = {
-            i.file.name: i.file.id for i in contents(session, job.sample_id or 0) if i.complete
-        }
-        taken = {used.file_id for used in earlier.inputs}
-        spare = Finder(name for name, key in present.items() if key not in taken)
-        for used in earlier.inputs:
-            named = spare.find(used.name)
-            if key := used.file_id or (present[named[0]] if len(named) == 1 else None):
-                checksum = done.get((used.name, key))
-                job.inputs.append(
-                    JobInput(name=used.name, file_id=key, subject=used.subject, sha256=checksum)
-                )
+            items = contents(session, job.sample_id)
+            job.inputs = reruns.present_inputs(lab().disk, job.kind, items, earlier)
+            by_id = {item.file.id: item for item in items}
+            for used in job.inputs:
+                _whole(by_id, used.file_id or 0)
+            job.parameters = job.parameters | reruns.own_settings(earlier, items, job.inputs)
+            reused |= reruns.reusable(session, job, job.inputs)
+        else:  # it learns from the study's files, or fits a model to copies of their tracks
+            kept = [used for used in earlier.inputs if used.file_id]
+            job.inputs = [JobInput(name=u.name, file_id=u.file_id, subject=u.subject) for u in kept]
+            if earlier.results_folder and earlier.version == __version__:
+                reused |= {used.name: used for used in kept if not used.error}
         if not job.inputs:
             raise InputError("Its files have been removed. Upload them, and start a new analysis.")
     return job
@@ -141,16 +149,14 @@ def retry(earlier: Job) -> Job:
 def _inputs(
     session: Session, samples: Sequence[Sample], analysis: Analysis, job: Job, chosen: Chosen | None
 ) -> list[JobInput]:
-    owners, suitable = {sample.id: sample for sample in samples}, []
+    owners, usual = {sample.id: sample for sample in samples}, []
     items: dict[int, Item] = {}
     for sample_id in sorted(owners):
         lock_sample(session, sample_id)
-        own = {item.file.name: item for item in contents(session, sample_id)}
-        items |= {item.file.id: item for item in own.values()}
-        suitable += [
-            own[name].file.id for name in suited(analysis, [*own], job.action != "analyse")
-        ]
-    chosen = [(key, None) for key in suitable] if chosen is None else chosen
+        own = contents(session, sample_id)
+        items |= {item.file.id: item for item in own}
+        usual += suitable(analysis, own, job.action != "analyse")
+    chosen = [(item.file.id, None) for item in usual] if chosen is None else chosen
     if not chosen:
         raise InputError(f"There are no {analysis.input_noun} to analyse. Upload or choose some.")
     files = [_whole(items, key).file for key, _ in chosen]
@@ -165,13 +171,7 @@ def _inputs(
         if count > 1:
             raise InputError(f"{name} is named twice, and would be counted twice. Name it once.")
 
-    by_path = {lab().disk.path(file): file for file in files}
-    listed = [Input(name, path, path) for name, path in zip(names, by_path, strict=True)]
-    used = {}
-    for each in bundled(analysis, listed):
-        if each.problem:
-            raise InputError(f"{each.name}: {each.problem}")
-        used[each.name] = by_path[each.path]
+    used = reruns.frames_joined(lab().disk, analysis, dict(zip(names, files, strict=True)))
     called = {file.name: name for name, file in used.items()} | {name: name for name in used}
     for setting in settings_of(analysis.parameters_for(job.action)):
         if setting.kind == "inputs":
@@ -195,6 +195,8 @@ def _whole(items: Mapping[int, Item], key: int) -> Item:
     if key not in items:
         raise InputError(f"File {key} is not one of this sample's inputs.")
     if not items[key].complete:
-        name = items[key].file.name
-        raise InputError(f"{name} is not fully uploaded. Finish the upload, or remove it.")
+        file = items[key].file
+        if file.origin:
+            raise InputError(f"{file.name} is still being copied. Wait until it stops changing.")
+        raise InputError(f"{file.name} is not fully uploaded. Finish the upload, or remove it.")
     return items[key]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from server import current, launch
@@ -11,6 +11,8 @@ from tracker.errors import InputError
 from workers.analysis import Analysis
 from workers.catalogue import ANALYSES
 from workers.jobs import lifecycle
+from workers.store.contents import group_spelling
+from workers.store.current_results import IS_NEWEST, why_not_current
 from workers.store.tables import RESULTS, File, Job, JobInput, Sample, StoredReview, Study
 
 
@@ -29,9 +31,7 @@ def from_reviews(study: Study, analysis: Analysis, species: str, effort: float) 
     model = launch.promoted(reader(), study.id).get((analysis.kind, species))
     settings |= {"model": model or jobs[-1].parameters["model"]} if model or jobs else {}
     if analysis.zoomable:
-        if len(scales := {job.parameters["mpp"] for job in jobs}) > 1:
-            raise InputError("The reviewed slides were given different scales. Analyse them alike.")
-        settings["mpp"] = scales.pop() if scales else None
+        settings |= _scale_of(jobs)
     else:
         settings["backbone"] = "model"
     job = Job(
@@ -54,11 +54,24 @@ def from_reviews(study: Study, analysis: Analysis, species: str, effort: float) 
     return job
 
 
+def _scale_of(jobs: Sequence[Job]) -> dict[str, object]:
+    """The one setting that gives each reviewed slide the scale that it was analysed at."""
+    given = {
+        (job.parameters["mpp"], job.parameters.get("override_mpp") is not False) for job in jobs
+    }
+    typed = {(mpp, overrides) for mpp, overrides in given if mpp}
+    mpp, overrides = next(iter(typed), (None, False))
+    if len(typed) > 1 or (overrides and given != typed):
+        raise InputError("The reviewed slides were given different scales. Analyse them alike.")
+    return {"mpp": mpp, "override_mpp": overrides}
+
+
 def from_groups(study: Study, species: str, control: str, treated: str) -> Job:
     """The videos are not tracked again. Their rows are copied, less the excluded tracks.
 
     A file that was a sample's own control is a control here too, whatever the sample's group.
     """
+    control, treated = (group_spelling(reader(), study.id, name) for name in (control, treated))
     found = _latest_tracks(study, species, control, treated)
     copies: list[tuple[JobInput, str, list[str]]] = []
     controls = []
@@ -73,15 +86,19 @@ def from_groups(study: Study, species: str, control: str, treated: str) -> Job:
             controls += [name] if group == control else []
     smoothing = found[0][0].parameters["smoothing"]
     settings = {"species": species, "smoothing": smoothing, "control": controls}
+    settings |= {"override_mpp": True, "override_fps": True}  # the tracks keep what they were given
     fit = Job(
         study_id=study.id,
         user_id=user().id,
         kind="motility",
         action="analyse",
         parameters=launch.checked(ANALYSES["motility"], "analyse", settings).model_dump(),
-        inputs=[JobInput(name=name, file_id=u.file_id, sha256=u.sha256) for u, name, _ in copies],
+        inputs=[
+            JobInput(name=name, file_id=u.file_id, sha256=u.sha256, calibration=u.calibration)
+            for u, name, _ in copies
+        ],
     )
-    with launch.queueing(fit) as session:
+    with launch.queueing(fit) as (session, _):
         session.add(fit)
         session.flush()
         for copy in copies:
@@ -94,10 +111,12 @@ def _latest_tracks(
 ) -> Sequence[tuple[Job, Sample]]:
     if control == treated:
         raise InputError("The control and the treated group are the same. Choose two.")
-    latest = select(func.max(Job.id)).filter_by(study_id=study.id, kind="motility", state="done")
-    own = select(Job, Sample).join(Job.sample).filter_by(species=species).order_by(Sample.id)
-    own = own.where(Job.id.in_(latest.group_by(Job.sample_id).correlate(None)))
+    own = select(Job, Sample).filter_by(study_id=study.id, kind="motility").where(IS_NEWEST)
+    own = own.join(Job.sample).filter_by(species=species).order_by(Sample.id)
     found = reader().execute(own.where(Sample.treatment_group.in_([control, treated]))).all()
+    for job, sample in found:
+        if reason := why_not_current(job):
+            raise InputError(f"The sample {sample.name} has no current result. {reason}")
     if len({sample.treatment_group for _, sample in found}) < 2:
         raise InputError(
             "Each of the two groups needs a finished motility analysis. Run those first."

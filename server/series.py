@@ -1,14 +1,17 @@
-"""Which of a study's results may be set side by side: those made by the same model and rules."""
+"""Which current results of a study may be set side by side: those of the same model and rules."""
 
 import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import contains_eager
 
 from server.context import reader
+from workers.catalogue import ANALYSES
+from workers.store.current_results import IS_CURRENT, IS_NEWEST, why_not_current, with_newest
 from workers.store.tables import Job, Sample, Study
 
 
@@ -34,12 +37,10 @@ class Series:
         return sum(self.groups.values())
 
     def latest(self) -> Select[int]:
-        """Selects the id of each sample's latest job, in the order of the samples."""
-        own = select(func.max(Job.id)).filter_by(study_id=self.study.id, kind=self.kind)
-        own = (
-            own.filter_by(series=self.rules).join(Job.sample).filter_by(simulated=self.is_simulated)
-        )
-        return own.group_by(Job.sample_id).order_by(Job.sample_id).correlate(None)
+        """Selects the id of each sample's current job, in the order of the samples."""
+        own = select(Job.id).filter_by(study_id=self.study.id, kind=self.kind, series=self.rules)
+        own = own.where(IS_CURRENT).join(Job.sample).filter_by(simulated=self.is_simulated)
+        return own.order_by(Job.sample_id).correlate(None)
 
     def jobs(self, *conditions: ColumnElement[bool], most: int | None = None) -> Sequence[Job]:
         """Those jobs. The conditions may be on their samples."""
@@ -51,10 +52,8 @@ class Series:
 def series_of(study: Study, kind: str) -> list[Series]:
     """The one with most samples first; between equals, the one last added to."""
     alike = Job.series, Sample.simulated, Sample.treatment_group
-    counted = select(*alike, func.count(Job.sample_id.distinct()), func.max(Job.id)).join(
-        Job.sample
-    )
-    counted = counted.where(Job.study_id == study.id, Job.kind == kind, Job.series.is_not(None))
+    counted = select(*alike, func.count(), func.max(Job.id)).join(Job.sample)
+    counted = counted.where(Job.study_id == study.id, Job.kind == kind, IS_CURRENT)
     groups: dict[tuple[str, bool], dict[str, int]] = defaultdict(dict)
     newest: dict[tuple[str, bool], int] = defaultdict(int)
     for rules, is_simulated, group, count, job_id in reader().execute(
@@ -66,5 +65,39 @@ def series_of(study: Study, kind: str) -> list[Series]:
     return [Series(study, kind, *key, groups[key]) for key in ranked]
 
 
+def kinds_of(study: Study) -> list[str]:
+    """The analyses that the study's samples have had, whatever became of them."""
+    jobs = select(Job.id).filter_by(study_id=study.id).where(IS_NEWEST).limit(1)
+    return [kind for kind in ANALYSES if reader().scalar(jobs.filter_by(kind=kind))]
+
+
 def chosen(series: list[Series], key: str) -> Series | None:
     return next((each for each in series if key in ("", each.key)), None)
+
+
+class LeftOut(NamedTuple):
+    """A sample that a comparison does not use."""
+
+    sample: str
+    subject: str
+    group: str
+    reason: str
+    sample_id: int
+
+
+def left_out(study: Study, kind: str, series: Series | None) -> list[LeftOut]:
+    """Every sample of the study that has no current result in the series."""
+    own = select(Sample).filter_by(study_id=study.id).order_by(Sample.id)
+    if series:
+        own = own.where(Sample.id.not_in(series.latest().with_only_columns(Job.sample_id)))
+
+    def reason(sample: Sample, job: Job | None) -> str:
+        if not job:
+            return f"It has no {ANALYSES[kind].title.lower()} analysis."
+        other = f"{job.series}{', simulated' * sample.simulated}"
+        return why_not_current(job) or f"Its result is of another model or rules: {other}."
+
+    return [
+        LeftOut(sample.name, sample.subject, sample.treatment_group, reason(sample, job), sample.id)
+        for sample, job in reader().execute(with_newest(own, kind))
+    ]

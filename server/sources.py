@@ -1,19 +1,22 @@
-"""The file behind a result, which may have been removed since the result was made."""
+"""The file behind a result, which may have been removed or changed since the result was made."""
 
 from werkzeug.exceptions import Conflict
 
-from server.context import lab
+from server.context import lab, reader
 from workers.analysis import Input
-from workers.store.tables import JobInput
+from workers.catalogue import ANALYSES
+from workers.store import sources
+from workers.store.tables import Job, JobInput
 
 
 def source_of(used: JobInput) -> Input:
     """The input's file. Its `problem` is set if it can no longer be read as it was analysed."""
-    return lab().disk.input(used)
+    analysis = ANALYSES[reader().get_one(Job, used.job_id).kind]
+    return sources.source_of(lab().disk, analysis, used)
 
 
 def readable(used: JobInput) -> Input:
     """The input's file, for a route that cannot answer without its pixels."""
-    if not (source := source_of(used)).path.is_file():
-        raise Conflict(f"{used.name} is no longer there. The figures and tables stand without it.")
+    if (source := source_of(used)).problem:
+        raise Conflict(f"{used.name} cannot be shown. {source.problem}")
     return source

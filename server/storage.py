@@ -1,7 +1,8 @@
-"""A sample's files: reserve a name, receive the bytes, remove it again."""
+"""A sample's files: reserve a name, receive the bytes, replace or remove a file again."""
 
 import errno
 import fcntl
+import filecmp
 import os
 import shutil
 from collections.abc import Sequence
@@ -18,12 +19,17 @@ from werkzeug.exceptions import Conflict, Locked, NotFound, RequestEntityTooLarg
 from server import audit
 from server.lab import Lab
 from tracker.errors import InputError
+from tracker.frames import numbered_frames
 from workers.arrivals import problem_with
+from workers.catalogue import ANALYSES
 from workers.formats import archives
 from workers.formats.names import checked_name, folded
 from workers.inputs import slide_folder, standalone
+from workers.jobs import reconciliation
+from workers.store import current_results
+from workers.store.contents import lock_sample
 from workers.store.disk import discard
-from workers.store.tables import UNFINISHED, File, Job, JobInput, Sample
+from workers.store.tables import UNFINISHED, File, Job, JobInput, StoredReview, utc_now
 
 MAX_BYTES = 500 * 10**9
 SPARE_BYTES = 10**9
@@ -31,13 +37,12 @@ SPARE_BYTES = 10**9
 _CHECKING = Lock()
 
 
-def lock_sample(session: Session, sample_id: int) -> None:
-    """Take this before adding or removing a sample's files, or starting a job on them."""
-    session.get_one(Sample, sample_id, with_for_update={"key_share": True})
+def reserve(lab: Lab, sample_id: int, name: str, size: int, replace: bool = False) -> File:
+    """Begin an upload. It takes the place of an unfinished one with the same name.
 
-
-def reserve(lab: Lab, sample_id: int, name: str, size: int) -> File:
-    """Begin an upload. It takes the place of an unfinished one with the same name."""
+    A whole file of that name stays until this one has arrived. It is then replaced if it is
+    damaged, or if `replace` says so. Otherwise the two must turn out to be the same.
+    """
     key = folded(checked_name(name))
     if size > min(MAX_BYTES, _room(lab)):
         raise RequestEntityTooLarge(
@@ -47,14 +52,41 @@ def reserve(lab: Lab, sample_id: int, name: str, size: int) -> File:
     clashes = File.folded_name.in_([key, *folders]) | _under(key + "/")
     with lab.database.write() as session:
         lock_sample(session, sample_id)
-        for old in session.scalars(select(File).where(File.sample_id == sample_id, clashes)).all():
-            if old.folded_name != key or (old.complete and not archives.is_zip(key)):
-                raise Conflict(f"The sample already has {old.name}. Remove it, or rename this one.")
-            session.execute(delete(File).where(File.id == old.id))
-            lab.disk.partial(old).unlink(missing_ok=True)
         file = File(sample_id=sample_id, name=name, folded_name=key, size=size)
+        for old in session.scalars(select(File).where(File.sample_id == sample_id, clashes)).all():
+            is_namesake = old.folded_name == key
+            was_unpacked = archives.is_zip(key) and old.folded_name not in folders
+            if old.origin or not (is_namesake or was_unpacked):
+                raise Conflict(f"The sample already has {old.name}. Remove it, or rename this one.")
+            if not old.complete:
+                session.execute(delete(File).where(File.id == old.id))
+                lab.disk.partial(old).unlink(missing_ok=True)
+                continue
+            file.is_replacement = file.is_replacement or replace or _is_damaged(session, old)
+            if is_namesake:
+                file.name = old.name  # a name in other letter case would make a second file
+                if not (file.is_replacement or size == old.size or archives.is_zip(key)):
+                    raise _taken(file)
         session.add(file)
+        current_results.refresh(session, sample_id)
     return file
+
+
+def _taken(file: File) -> Conflict:
+    return Conflict(
+        f"The sample already has {file.name}, with other content. Replace that, or rename this one."
+    )
+
+
+def _is_damaged(session: Session, file: File) -> bool:
+    """A slide whose repair has begun counts as damaged until it has been analysed."""
+    whole = _slide_of(session, file) or file
+    latest = select(JobInput).filter_by(file_id=whole.id).order_by(JobInput.id.desc())
+    if whole.problem or (used := session.scalar(latest.limit(1))):
+        return bool(whole.problem or (used and used.error))
+    parts = (File.id == whole.id) | _under(slide_folder(whole.folded_name) or "/")
+    repaired = select(File.id).filter_by(sample_id=file.sample_id, is_replacement=True)
+    return bool(slide_folder(whole.name) and session.scalar(repaired.where(parts).limit(1)))
 
 
 def receive(lab: Lab, file: File, offset: int | None = None, data: IO[bytes] | None = None) -> int:
@@ -91,18 +123,79 @@ def _complete(
 ) -> None:
     """Only a whole file gets its name, so that a job never reads half of one."""
     partial, path = folder or lab.disk.partial(file), lab.disk.path(file)
+    is_same = _is_same(partial, path)
+    earlier = (File.folded_name == file.folded_name) | _under(file.folded_name + "/")
+    earlier &= (File.sample_id == file.sample_id) & File.complete
     with lab.database.write() as session:
-        waiting = update(File).where(File.id == file.id).values(complete=True)
-        if session.scalar(waiting.returning(File.id)) is None:
+        lock_sample(session, file.sample_id)
+        if not (new := session.get(File, file.id)):
             discard(partial)
             raise NotFound("The upload was removed.")
-        session.add_all(inside)
-        if not _slide_of(session, file):
-            audit.record(session, "uploaded", file)
-        session.flush()
-        discard(path)  # a folder left empty when its files were removed
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.replace(path)
+        olds = session.scalars(select(File).where(earlier)).all()
+        # The row of a zip whose files have all been removed stands for nothing.
+        has_content = any(not archives.is_zip(old.name) for old in olds)
+        if is_refused := has_content and not (is_same or new.is_replacement):
+            session.delete(new)
+        elif has_content and is_same:
+            _keep_earlier(session, new, olds)
+        else:
+            caches = [lab.disk.cache(each) for each in _take_place(lab, session, new, olds)]
+            session.add_all(inside)
+            session.flush()
+            for stale in (path, *caches):
+                discard(stale)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial.replace(path)
+        current_results.refresh(session, file.sample_id)
+    discard(partial)
+    discard(lab.disk.partial(file))
+    if is_refused:
+        raise _taken(file)
+
+
+def _is_same(new: Path, old: Path) -> bool:
+    """For two files, or for two folders of files."""
+    if new.is_file():
+        return old.is_file() and filecmp.cmp(new, old, shallow=False)
+    ours, theirs = ({p.relative_to(f) for p in f.rglob("*") if p.is_file()} for f in (new, old))
+    return ours == theirs and all(_is_same(new / name, old / name) for name in ours)
+
+
+def _keep_earlier(session: Session, new: File, olds: Sequence[File]) -> None:
+    """The same bytes came again, so nothing changes. The uploader knows them by the new row."""
+    for old in (old for old in olds if old.folded_name == new.folded_name):
+        for table in (JobInput, StoredReview):
+            session.execute(update(table).filter_by(file_id=old.id).values(file_id=new.id))
+        new.changed_at, new.problem = old.changed_at, old.problem
+        session.delete(old)
+    session.flush()
+    new.complete = True
+
+
+def _take_place(lab: Lab, session: Session, new: File, olds: Sequence[File]) -> list[File]:
+    """Returns the files whose content changes. Their results can no longer show them."""
+    affected = [*olds, *_starts_of(lab, session, new)] if olds else []
+    using = update(JobInput).where(JobInput.file_id.in_([each.id for each in affected]))
+    session.execute(using.values(file_id=None))
+    for old in olds:
+        session.delete(old)
+    session.flush()
+    new.complete, new.changed_at = True, utc_now()
+    if olds or not _slide_of(session, new):
+        audit.record(session, "replaced" if olds else "uploaded", new)
+    return affected
+
+
+def _starts_of(lab: Lab, session: Session, file: File) -> list[File]:
+    """The files by which a job may name the slide or the video that this file is a part of."""
+    if slide := _slide_of(session, file):
+        return [slide]
+    folder = PurePosixPath(file.name).parent
+    frames = [] if file.origin else numbered_frames(lab.disk.path(file))
+    names = {str(folder / frame.name) for frame in frames}
+    videos = select(File).filter_by(sample_id=file.sample_id).join(JobInput).join(Job)
+    moving = videos.where(Job.kind.in_([kind for kind, each in ANALYSES.items() if each.moving]))
+    return [each for each in session.scalars(moving.distinct()) if each.name in names]
 
 
 def _check(lab: Lab, arrived: File) -> None:
@@ -127,7 +220,8 @@ def _check(lab: Lab, arrived: File) -> None:
 
 def _slide_of(session: Session, file: File) -> File | None:
     name = f"{PurePosixPath(file.folded_name).parent}.mrxs"
-    return session.scalar(select(File).filter_by(sample_id=file.sample_id, folded_name=name))
+    named = select(File).filter_by(sample_id=file.sample_id, folded_name=name)
+    return session.scalar(named.order_by(File.complete.desc()))
 
 
 def _room(lab: Lab) -> int:
@@ -156,7 +250,6 @@ def _unpack(lab: Lab, packed: File) -> None:
     except InputError:
         remove(lab, packed)
         raise
-    partial.unlink()
 
 
 def remove(lab: Lab, file: File) -> None:
@@ -168,25 +261,34 @@ def remove(lab: Lab, file: File) -> None:
         needed = Job.state.in_(UNFINISHED) | (
             Job.results_folder.is_not(None) & JobInput.error.is_(None)
         )
-        slide = f"{PurePosixPath(file.folded_name).parent}.mrxs"
-        whole = [file.folded_name, slide] if file.complete else [file.folded_name]
-        uses = select(Job.id).join(JobInput).join(File)
-        uses = uses.where(needed, File.sample_id == file.sample_id, File.folded_name.in_(whole))
-        if job_id := session.scalar(uses.limit(1)):
+        whole = [file, *_starts_of(lab, session, file)] if file.complete else [file]
+        uses = select(Job.id).join(JobInput).where(needed)
+        job_id = session.scalar(uses.where(JobInput.file_id.in_([f.id for f in whole])).limit(1))
+        if job_id and file.presence == "present":
             raise Conflict(f"{file.name} cannot be removed, because analysis {job_id} uses it.")
         chosen = File.id == file.id
-        if folder := slide_folder(file.folded_name):
-            chosen |= (File.sample_id == file.sample_id) & _under(folder)
-        removed = session.scalars(select(File).where(chosen)).all()
+        if file.complete:  # with any upload that was to replace it
+            chosen |= File.folded_name == file.folded_name
+        if (folder := slide_folder(file.folded_name)) and _is_only(session, file):
+            chosen |= _under(folder)
+        removed = session.scalars(
+            select(File).filter_by(sample_id=file.sample_id).where(chosen)
+        ).all()
         audit.record(session, "deleted", file)
         for each in removed:
-            session.delete(each)
-        session.flush()
+            reconciliation.let_go(session, each) if each.origin else session.delete(each)
+        current_results.refresh(session, file.sample_id)
         for each in removed:
             lab.disk.partial(each).unlink(missing_ok=True)
             if each.complete and not each.origin:
                 discard(lab.disk.path(each))
             discard(lab.disk.cache(each))
+
+
+def _is_only(session: Session, file: File) -> bool:
+    """False for an unfinished upload beside the whole file that it was to replace."""
+    whole = select(File.id).filter_by(sample_id=file.sample_id, complete=True)
+    return session.scalar(whole.filter_by(folded_name=file.folded_name)) in (None, file.id)
 
 
 def _under(folder: str) -> ColumnElement[bool]:

@@ -68,6 +68,13 @@ def page(tmp_path):
 
 
 @pytest.fixture
+def night(portal, tmp_path):
+    from tests.support.night import Night
+
+    return Night(portal, tmp_path / "scanner")
+
+
+@pytest.fixture
 def portal(settings):
     from tests.support.portal import Portal
 

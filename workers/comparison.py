@@ -27,17 +27,21 @@ def describe(groups: "Mapping[str, pd.Series[float]]", errors: Mapping[str, floa
 
 
 def against(
-    reference: str, groups: "Mapping[str, pd.Series[float]]", errors: Mapping[str, float]
+    reference: str,
+    groups: "Mapping[str, pd.Series[float]]",
+    errors: Mapping[str, float],
+    paired: bool = False,
 ) -> pd.DataFrame:
     """Each group against the reference, with Holm's adjustment for how many there are.
 
-    Where two or more subjects gave a sample to both, only those are compared, each with itself.
+    If `paired`, an id names the same subject in every group. Where two or more subjects gave a
+    sample to both groups, only those are then compared, each with itself.
     """
     rows = []
     for name in (name for name in groups if name != reference):
         own, base = groups[name], groups[reference]
         shared = own.index.intersection(base.index)
-        if len(shared) >= 2:
+        if paired and len(shared) >= 2:
             own, base = own[shared], base[shared]
             test, spreads = f"paired t, {len(shared)} pairs", [_variance_of_mean(own - base)]
         else:

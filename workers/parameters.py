@@ -54,6 +54,8 @@ class Parameters(BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True
     )
     shipped_models: ClassVar[tuple[str, ...]] = ()
+    summary_only: ClassVar[tuple[str, ...]] = ()
+    """The fields that change figures but no row, so that rows can be reused when they differ."""
     _own_model: Path | None = None
 
     species: SpeciesName = Field(title="Species", description="Sets the expected sizes and speeds.")

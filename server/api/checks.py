@@ -10,13 +10,15 @@ from sqlalchemy import delete, select
 from server import access, audit, current
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
-from server.checks import answered, fingerprint, is_valid, slide_key
+from server.checks import answered, corrections, fingerprint, is_valid, slide_key
 from server.context import lab, reader, user
 from server.series import chosen, series_of
 from workers.follicles import STAGES, checking
 from workers.follicles.checking import ANY
 from workers.follicles.picture import crop_query
 from workers.species import SPECIES
+from workers.store.contents import group_spelling
+from workers.store.current_results import why_not_current, with_newest
 from workers.store.tables import GroupCheck, Job, JobInput, Sample, Study
 
 api = schemas.blueprint("checks")
@@ -44,14 +46,41 @@ class CheckRecord(schemas.Record):
     fields: int
     fields_left: int
     estimates: dict[str, Estimated] = Field(description="For the whole group, once none is left.")
+    applies_to: list[str] = Field(description="The samples that it corrects, or will correct.")
+    not_used: list[str] = Field(description="A sentence for each sample that it no longer covers.")
+
+
+def _coverage(stored: GroupCheck) -> tuple[list[Job], list[str]]:
+    """The current results that the check is for, and why it is not for its other samples."""
+    if not is_valid(stored):
+        return [], ["It has lapsed, because one of its samples was deleted or changed group."]
+    own = select(Sample).where(Sample.id.in_(map(int, stored.covers))).order_by(Sample.id)
+    found = reader().execute(with_newest(own, "follicles")).all()
+    jobs = [job for _, job in found if job and not why_not_current(job)]
+    summaries, applied = dict(zip(jobs, current.summaries(jobs), strict=True)), corrections(jobs)
+    covered, reasons = [], []
+    for sample, job in found:
+        if job not in summaries:
+            reasons.append(f"{sample.name} has no current result.")
+        elif fingerprint(job) != stored.covers[str(sample.id)]:
+            reasons.append(f"{sample.name} has been analysed with other slides or settings since.")
+        elif summaries[job].checked == "fully reviewed":
+            reasons.append(f"{sample.name} is fully reviewed, and keeps its own count.")
+        elif job.id in applied and applied[job.id].check_id > stored.id:
+            reasons.append(f"{sample.name} is corrected by a newer check.")
+        else:
+            covered.append(job)
+    return covered, reasons
 
 
 def described(stored: GroupCheck) -> CheckRecord:
-    check, _ = answered(stored)
+    (check, _), (jobs, reasons) = answered(stored), _coverage(stored)
     counts, estimates = check.drawn.counts | {ANY: sum(check.drawn.counts.values())}, {}
     if check.answers.is_complete:
+        tissue = None if reasons else checking.tally(current.rows_of_each(jobs))
         found = {"precision": check.precision(), "recall": check.recall()}
-        for key, own in (found | {name: check.corrected(name) for name in (ANY, *STAGES)}).items():
+        corrected = {name: check.corrected(name, tissue) for name in (ANY, *STAGES)}
+        for key, own in (found | corrected).items():
             value, low, high = (
                 round(n, 2 if key in found else 0) for n in (own.value, *own.interval)
             )
@@ -68,11 +97,13 @@ def described(stored: GroupCheck) -> CheckRecord:
         fields=len(check.drawn.fields),
         fields_left=check.answers.missed.count(None),
         estimates=estimates,
+        applies_to=[job.sample.name for job in jobs if job.sample],
+        not_used=reasons,
     )
 
 
 def slides_of(stored: GroupCheck) -> dict[str, tuple[Job, JobInput]]:
-    own = select(Job).filter_by(kind="follicles", state="done")
+    own = select(Job).filter_by(kind="follicles", state="done").order_by(Job.id)
     ended = reader().scalars(own.where(Job.sample_id.in_(map(int, stored.covers))))
     jobs = [job for job in ended if stored.covers[str(job.sample_id)] == fingerprint(job)]
     if not is_valid(stored) or len({job.sample_id for job in jobs}) < len(stored.covers):
@@ -84,8 +115,9 @@ def slides_of(stored: GroupCheck) -> dict[str, tuple[Job, JobInput]]:
 
 @api.post("/studies/<int:id>/checks", responses={201: CheckRecord})
 def start_check(path: ById, body: NewCheck) -> Reply:
-    """Draw random detections and fields from the latest counts of a group's samples."""
+    """Draw random detections and fields from the current counts of a group's samples."""
     study = access.get(Study, path.id)
+    body.group = group_spelling(reader(), study.id, body.group)
     series = chosen(series_of(study, "follicles"), body.series)
     if not (jobs := series.jobs(Sample.treatment_group == body.group) if series else []):
         abort(422, "The group has no finished follicle count. Analyse its slides first.")

@@ -8,10 +8,10 @@ from pydantic import Field
 from server import access, comparing, comparison_files
 from server.api import schemas
 from server.api.schemas import ById, Reply
-from server.series import Series, chosen, series_of
+from server.series import Series, chosen, kinds_of, left_out, series_of
 from workers.catalogue import ANALYSES
 from workers.formats.report import inline
-from workers.formats.tables import as_csv, as_detail
+from workers.formats.tables import as_detail
 from workers.store.tables import Study, utc_now
 
 api = schemas.blueprint("comparisons")
@@ -22,6 +22,7 @@ class Wanted(schemas.Request):
     series: schemas.Text = Field("", description="Results of different models are never pooled.")
     figure: schemas.Text = Field("", description="A key of the summaries' totals.")
     reference: schemas.Text = Field("", description="The group that the others are compared with.")
+    paired: bool = Field(False, description="An id names the same subject in every group.")
 
 
 class Export(Wanted):
@@ -42,12 +43,13 @@ def export_comparison(path: ById, query: Export) -> Reply:
     """Get the groups' figures and tests: as JSON, CSV, Excel, a plot, or a printable report."""
     study = access.get(Study, path.id)
     every = series_of(study, query.kind)
-    series = chosen(every, query.series) or abort(404, "The study has no such finished analysis.")
-    compared = comparing.compare(series, query.figure, query.reference)
+    if not (series := chosen(every, query.series)):
+        return _nothing_to_compare(study, query, has_others=bool(every))
+    compared = comparing.compare(series, query.figure, query.reference, query.paired)
     name = f"study-{study.id}-{query.kind}.{query.format}"
     match query.format:
         case "csv":
-            return schemas.attachment(as_csv(compared.samples).encode(), name)
+            return schemas.attachment(comparison_files.as_csv(compared), name)
         case "xlsx":
             return schemas.attachment(comparison_files.as_workbook(compared), name)
         case "png":
@@ -63,4 +65,18 @@ def export_comparison(path: ById, query: Export) -> Reply:
         for title, table in shown(compared, series)["tables"].items()
     }
     about = {"figure": compared.figure, "notes": compared.notes, "methods": compared.methods}
-    return schemas.large_reply(about | {"series": listed} | tables)
+    absent = [each._asdict() for each in compared.left_out]
+    return schemas.large_reply(about | {"series": listed} | tables | {"left_out": absent})
+
+
+def _nothing_to_compare(study: Study, query: Export, has_others: bool) -> Reply:
+    if has_others or query.kind not in kinds_of(study):
+        abort(404, "The study has no such finished analysis.")
+    absent = left_out(study, query.kind, None)
+    if query.format != "json":
+        reasons = " ".join(f"{each.sample}: {each.reason}" for each in absent[:20])
+        abort(404, f"No sample has a current result. {reasons}")
+    empty: dict[str, Any] = {
+        key: [] for key in ("notes", "series", "groups", "differences", "samples")
+    }
+    return {"figure": "", "methods": "", **empty, "left_out": [each._asdict() for each in absent]}

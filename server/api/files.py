@@ -5,11 +5,13 @@ from base64 import b64decode
 from flask import Response, abort, request, url_for
 from pydantic import BaseModel, Field
 
-from server import access, samples, storage
+from server import access, audit, storage
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
 from server.context import lab, reader
-from workers.store.tables import File, Sample
+from workers.jobs import reconciliation
+from workers.store.contents import contents
+from workers.store.tables import File, Presence, Sample
 
 api = schemas.blueprint("files")
 
@@ -19,6 +21,9 @@ class FileRecord(schemas.Record):
     size: int
     complete: bool
     problem: str | None = Field(None, description="What was found wrong with it on arrival.")
+    presence: Presence = Field(
+        description="Only a watched folder's file can be other than present."
+    )
 
 
 class Files(BaseModel):
@@ -28,6 +33,14 @@ class Files(BaseModel):
 class ByName(BaseModel):
     id: int
     name: str
+
+
+class Replacing(BaseModel):
+    replace: bool = Field(False, description="Replace a file of this name that is not damaged.")
+
+
+class MissingFiles(schemas.Request):
+    still_count: bool = Field(description="True if they were archived. False takes them out.")
 
 
 @api.after_request
@@ -43,18 +56,18 @@ def list_files(path: ById) -> Reply:
     """List a sample's files. An MRXS slide with its folder is one."""
     files = [
         _record(item.file).model_copy(update={"size": item.size, "complete": item.complete})
-        for item in samples.contents(reader(), access.get(Sample, path.id).id)
+        for item in contents(reader(), access.get(Sample, path.id).id)
     ]
     return reply(Files.model_validate({"files": files}))
 
 
 @api.put("/samples/<int:id>/files/<path:name>", responses={201: FileRecord})
-def upload_whole(path: ByName) -> Reply:
+def upload_whole(path: ByName, query: Replacing) -> Reply:
     """Upload a file in one request. The body is the file."""
     sample, request.max_content_length = access.get(Sample, path.id), storage.MAX_BYTES
     if "Transfer-Encoding" in request.headers:
         abort(411, "The file's size is not stated. Send it with a Content-Length header.")
-    file = storage.reserve(lab(), sample.id, path.name, request.content_length or 0)
+    file = storage.reserve(lab(), sample.id, path.name, request.content_length or 0, query.replace)
     if _receive(file, 0) < file.size:
         abort(400, "The upload was cut short. Send it again.")
     return reply(_record(reader().get_one(File, file.id)), 201)
@@ -62,14 +75,19 @@ def upload_whole(path: ByName) -> Reply:
 
 @api.post("/samples/<int:id>/files", responses={201: None})
 def begin_upload(path: ById) -> Reply:
-    """Begin a tus upload. Send Upload-Length, and Upload-Metadata with a filename."""
+    """Begin a tus upload. Send Upload-Length, and Upload-Metadata with a filename.
+
+    With `replace` set to `true` in the metadata, it replaces a file that is not damaged too.
+    """
     sample = access.get(Sample, path.id)
     pairs = (pair.split() for pair in request.headers.get("Upload-Metadata", "").split(","))
+    metadata = dict(pair for pair in pairs if len(pair) == 2)
     try:
-        name = b64decode(dict(pair for pair in pairs if len(pair) == 2)["filename"]).decode()
+        name, replace = b64decode(metadata["filename"]).decode(), metadata.get("replace", "")
+        is_replacing = b64decode(replace) == b"true"
     except (KeyError, ValueError):
         abort(400, "Upload-Metadata needs a filename, as UTF-8 in base64.")
-    file = storage.reserve(lab(), sample.id, name, _number("Upload-Length"))
+    file = storage.reserve(lab(), sample.id, name, _number("Upload-Length"), is_replacing)
     storage.receive(lab(), file)  # an empty file is whole already
     return "", 201, {"Location": url_for("files.upload_state", id=file.id)}
 
@@ -99,6 +117,18 @@ def continue_upload(path: ById) -> Reply:
 def remove_file(path: ById) -> Reply:
     """Remove a file that no result depends on."""
     storage.remove(lab(), access.get(File, path.id))
+    return "", 204
+
+
+@api.post("/samples/<int:id>/missing-files", responses={204: None})
+def settle_missing(path: ById, body: MissingFiles) -> Reply:
+    """Say whether the analysed files that have left a sample's watched folder still count."""
+    sample = access.get(Sample, path.id)
+    with lab().database.write() as session:
+        reconciliation.settle_missing(session, sample.id, body.still_count)
+        audit.record(
+            session, f"{'kept' if body.still_count else 'dropped'} missing files of", sample
+        )
     return "", 204
 
 

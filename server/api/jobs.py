@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from sqlalchemy import select
 from sqlalchemy.orm import defer
 
-from server import access, audit, current, launch
+from server import access, audit, current, launch, sources
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
 from server.api.studies import newest
@@ -18,7 +18,7 @@ from workers.analysis import Action
 from workers.catalogue import ANALYSES
 from workers.formats.summary import Summary
 from workers.jobs import lifecycle
-from workers.store.tables import Job, Sample, State, Study
+from workers.store.tables import Job, Sample, Standing, State, Study
 
 api = schemas.blueprint("jobs")
 
@@ -65,6 +65,11 @@ class JobRecord(schemas.Record):
     night: str | None = Field(description="The window that it runs in, if it is batch work.")
     progress: float = Field(0, description="The share done, from 0 to 1.")
     error: str | None
+    standing: Standing = Field(
+        description="`latest` for a sample's newest job of its kind, until the sample's files "
+        "change and it is `outdated`. Earlier jobs are `replaced`."
+    )
+    change: str | None = Field(description="Why it is outdated.")
     created_at: schemas.Time
     finished_at: schemas.Time | None
 
@@ -164,7 +169,10 @@ def cancel_job(path: ById) -> Reply:
 
 @api.post("/jobs/<int:id>/retry", responses={201: JobResult})
 def retry_job(path: ById) -> Reply:
-    """Queue a failed or cancelled job again, as a new one. Inputs that gave rows are not redone."""
+    """Queue a failed, cancelled or outdated job again, on the files that its sample has now.
+
+    Inputs that gave rows are not redone.
+    """
     return reply(described(launch.retry(access.get(Job, path.id))), 201)
 
 
@@ -195,6 +203,9 @@ def download(path: Download, query: Version) -> Reply:
     if not job.results_folder:
         abort(409, f"The job has no results: it is {job.state}.")
     folder = lab().disk.finished(job) if query.predicted else current.folder(job)
+    if path.name in (job.summary or {})["outputs"] and not (folder / path.name).exists():
+        for used in (used for used in job.inputs if not used.error):
+            sources.readable(used)  # it names the slide that this download needs
     response = send_from_directory(folder, path.name, as_attachment=True)
     response.cache_control.private = True
     return response

@@ -8,17 +8,18 @@ from typing import Annotated, Any
 from flask import abort
 from pydantic import BaseModel, Field
 from sqlalchemy import delete, select, update
-from sqlalchemy.orm import joinedload
+from sqlalchemy.orm import Session, joinedload
 
 from server import access, audit, launch
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
 from server.context import lab, reader, user
+from workers.calibration import UNITS
 from workers.catalogue import ANALYSES
-from workers.jobs import folders, morning
+from workers.jobs import folders, morning, reconciliation
 from workers.nights import Window
 from workers.parameters import settings_of
-from workers.store.tables import UNFINISHED, Job, Root, Sample, Schedule, Study, as_time
+from workers.store.tables import UNFINISHED, File, Job, Root, Sample, Schedule, Study, as_time
 
 api = schemas.blueprint("schedules")
 
@@ -35,6 +36,11 @@ class NewSchedule(schemas.Request):
 
 
 class ScheduleChange(schemas.Request):
+    folder: schemas.Folder | None = Field(None, description="Where the folder has moved to.")
+    parameters: dict[str, Any] | None = Field(
+        None, description="All of them, as when it was added. Its samples are analysed again."
+    )
+    microscope: schemas.Text = Field("", description="A saved profile, with the parameters.")
     night: Window | None = None
     email: Address | None = None
     is_paused: bool | None = None
@@ -71,7 +77,8 @@ class Morning(schemas.Request):
             as_time(datetime.combine(self.chosen - timedelta(back), time(12), zone).timestamp())
             for back in (1, 0 if self.chosen < datetime.now(zone).date() else -1)
         )
-        query = access.visible(Job).where(morning.of_night(start, end)).order_by(Job.id)
+        reported = morning.of_night(start, end, self.chosen == datetime.now(zone).date())
+        query = access.visible(Job).where(reported).order_by(Job.sample_id, Job.id)
         return reader().scalars(query.options(joinedload(Job.sample))).all()
 
 
@@ -88,56 +95,70 @@ def list_schedules(path: ById) -> Reply:
 def add_schedule(path: ById, body: NewSchedule) -> Reply:
     """Watch a folder. Its sub-folders, or the rows of its sample sheet, become samples."""
     study = access.get(Study, path.id)
-    folder = folders.allowed(Path(body.folder), reader().scalars(select(Root.path)))
-    given = launch.with_defaults(
-        study.id, ANALYSES[body.kind], "analyse", body.parameters, body.microscope
-    )
-    parameters = launch.checked(ANALYSES[body.kind], "analyse", given).model_dump()
-    for setting in settings_of(ANALYSES[body.kind].parameters):
-        if setting.is_of_one_sample and parameters[setting.name]:
-            abort(422, f"A schedule cannot set {setting.name}, which differs between samples.")
     _check_mail(body.email)
     schedule = Schedule(
         study_id=study.id,
         user_id=user().id,
-        folder=str(folder),
+        folder=_allowed(body.folder),
         kind=body.kind,
-        parameters=parameters,
+        parameters=_parameters(study.id, body.kind, body.parameters, body.microscope),
         night=body.night or lab().settings.night,
         email=body.email,
     )
-    alike = select(Schedule.folder).where(Schedule.study_id == study.id, Schedule.kind == body.kind)
     with lab().database.write() as session:
-        for other in session.scalars(alike).all():
-            if folder.is_relative_to(other) or Path(other).is_relative_to(folder):
-                abort(409, f"The study already watches {other}, and would analyse files twice.")
         session.add(schedule)
-        session.flush()
+        _check_overlap(session, schedule)
         audit.record(session, "added", schedule)
     return reply(ScheduleRecord.model_validate(schedule), 201)
 
 
 @api.patch("/schedules/<int:id>", responses={200: ScheduleRecord})
 def change_schedule(path: ById, body: ScheduleChange) -> Reply:
-    """Pause a schedule, or change its window or e-mail. It then runs in your name."""
-    key, changes = access.get(Schedule, path.id).id, body.model_dump(exclude_none=True)
+    """Pause a schedule, or change its folder, settings, window or e-mail. It then runs as you."""
+    old = access.get(Schedule, path.id)
+    changes = body.model_dump(exclude_none=True, exclude={"parameters", "microscope"})
     _check_mail(body.email)
+    if body.folder is not None:
+        changes["folder"] = _allowed(body.folder)
+    if body.parameters is not None:
+        given = {"species": old.parameters["species"], **body.parameters}
+        new = _parameters(old.study_id, old.kind, given, body.microscope)
+        if _meaning(new) != _meaning(old.parameters):
+            changes["parameters"] = new
     with lab().database.write() as session:
-        change = update(Schedule).where(Schedule.id == key).values(changes | {"user_id": user().id})
+        change = update(Schedule).filter_by(id=old.id).values(changes | {"user_id": user().id})
         schedule = session.scalars(change.returning(Schedule)).one()
-        own = Job.sample_id.in_(select(Sample.id).where(Sample.schedule_id == key))
+        own = Job.sample_id.in_(select(Sample.id).filter_by(schedule_id=old.id))
         waiting = update(Job).where(own, Job.night.is_not(None), Job.state.in_(UNFINISHED))
         session.execute(waiting.values(night=schedule.night, open_until=None))
+        if schedule.folder != old.folder:
+            _check_overlap(session, schedule)
+            reconciliation.release(session, old.id)
         audit.record(session, "changed", schedule)
     return reply(ScheduleRecord.model_validate(schedule))
 
 
+@api.post("/schedules/<int:id>/archived", responses={204: None})
+def keep_archived(path: ById) -> Reply:
+    """Say that all files which have left the folder were archived, and still count."""
+    schedule = access.get(Schedule, path.id)
+    lacking = select(File.sample_id).filter_by(presence="missing")
+    own = select(Sample.id).filter_by(schedule_id=schedule.id).where(Sample.id.in_(lacking))
+    with lab().database.write() as session:
+        for sample_id in session.scalars(own.order_by(Sample.id)).all():
+            reconciliation.settle_missing(session, sample_id, still_count=True)
+        audit.record(session, "kept the archived files of", schedule)
+    return "", 204
+
+
 @api.delete("/schedules/<int:id>", responses={204: None})
 def remove_schedule(path: ById) -> Reply:
-    """Stop watching a folder. Its samples and their results stay."""
+    """Stop watching a folder. Its samples and results stay, and a new schedule takes them over."""
     schedule = access.get(Schedule, path.id)
     with lab().database.write() as session:
+        session.get_one(Schedule, schedule.id, with_for_update=True)
         audit.record(session, "deleted", schedule)
+        reconciliation.release(session, schedule.id)
         session.execute(delete(Schedule).where(Schedule.id == schedule.id))
     return "", 204
 
@@ -145,8 +166,38 @@ def remove_schedule(path: ById) -> Reply:
 @api.get("/morning.csv", responses={200: None})
 def morning_table(query: Morning) -> Reply:
     """Download a night's counts and failures, one row for each sample."""
-    content = morning.as_csv(morning.rows(query.jobs()))
+    content = morning.as_csv(morning.rows(reader(), query.jobs()))
     return schemas.attachment(content.encode(), f"overnight-{query.chosen}.csv")
+
+
+def _allowed(folder: str) -> str:
+    return str(folders.allowed(Path(folder), reader().scalars(select(Root.path))))
+
+
+def _parameters(study_id: int, kind: str, given: dict[str, Any], microscope: str) -> dict[str, Any]:
+    analysis = ANALYSES[kind]
+    given = launch.with_defaults(study_id, analysis, "analyse", given, microscope)
+    parameters = launch.checked(analysis, "analyse", given).model_dump()
+    for setting in settings_of(analysis.parameters):
+        if setting.is_of_one_sample and parameters[setting.name]:
+            abort(422, f"A schedule cannot set {setting.name}, which differs between samples.")
+    return parameters
+
+
+def _meaning(parameters: dict[str, Any]) -> dict[str, Any]:
+    """Without what has no effect, so that saving an untouched form analyses nothing again."""
+    unused = {f"override_{name}" for name in UNITS if not parameters.get(name)}
+    return {name: v for name, v in parameters.items() if name not in unused and v is not None}
+
+
+def _check_overlap(session: Session, schedule: Schedule) -> None:
+    session.flush()
+    alike = select(Schedule.folder).filter_by(study_id=schedule.study_id, kind=schedule.kind)
+    for other in session.scalars(alike.where(Schedule.id != schedule.id)).all():
+        if Path(schedule.folder).is_relative_to(other) or Path(other).is_relative_to(
+            schedule.folder
+        ):
+            abort(409, f"The study already watches {other}, and would analyse files twice.")
 
 
 def _check_mail(address: str | None) -> None:

@@ -12,6 +12,7 @@ from server.api.schemas import ById, Reply, reply
 from server.context import lab, reader, user
 from server.deletion import delete_record
 from workers.parameters import SpeciesName
+from workers.store.contents import group_spelling
 from workers.store.tables import Membership, Sample, Study, User
 
 api = schemas.blueprint("studies")
@@ -176,6 +177,7 @@ def add_sample(path: ById, body: NewSample) -> Reply:
     """Add a sample: an ovary or an ejaculate."""
     sample = Sample(study_id=access.get(Study, path.id).id, **body.model_dump())
     with lab().database.write() as session:
+        sample.treatment_group = group_spelling(session, sample.study_id, body.treatment_group)
         session.add(sample)
     return reply(SampleRecord.model_validate(sample), 201)
 
@@ -189,7 +191,10 @@ def get_sample(path: ById) -> Reply:
 @api.patch("/samples/<int:id>", responses={200: SampleRecord})
 def change_sample(path: ById, body: SampleChange) -> Reply:
     """Correct a sample's name, animal or group."""
-    return reply(SampleRecord.model_validate(_changed(access.get(Sample, path.id), body)))
+    sample = access.get(Sample, path.id)
+    if (typed := body.treatment_group) is not None:
+        body.treatment_group = group_spelling(reader(), sample.study_id, typed, sample.id)
+    return reply(SampleRecord.model_validate(_changed(sample, body)))
 
 
 @api.delete("/samples/<int:id>", responses={204: None})

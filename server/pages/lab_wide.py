@@ -31,7 +31,7 @@ def night() -> str:
         "morning.html",
         day=chosen.chosen,
         one_day=timedelta(1),
-        rows=sorted(morning.rows(jobs), key=lambda row: row["state"] != "failed"),
+        rows=morning.rows(reader(), jobs),
         headings=headings,
         schedules=reader().scalars(access.visible(Schedule).order_by(Schedule.id)).all(),
     )

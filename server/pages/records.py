@@ -1,21 +1,23 @@
 """The pages of a sample and of a result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from flask import Blueprint, abort, render_template, url_for
 from sqlalchemy import select
 from sqlalchemy.orm import defer
 
-from server import access, current, samples
-from server.api.jobs import JobRecord, described, records
+from server import access, current
+from server.api.jobs import described, records
 from server.api.reviews import choices
-from server.context import reader
+from server.context import lab, reader
 from server.pages.choices import Choices, form_choices
 from workers.catalogue import ANALYSES, TRAINING_QUEUE
-from workers.inputs import suited
-from workers.jobs import presence
-from workers.store.tables import Job, Sample
+from workers.jobs import presence, reruns
+from workers.store.contents import Item, contents, groups_of, suitable
+from workers.store.current_results import why_not_current
+from workers.store.disk import ABSENCES
+from workers.store.tables import File, Job, JobInput, Sample
 
 pages = Blueprint("records", __name__)
 
@@ -23,33 +25,43 @@ pages = Blueprint("records", __name__)
 @pages.get("/samples/<int:sample_id>")
 def sample(sample_id: int) -> str:
     shown = access.get(Sample, sample_id)
-    items = samples.contents(reader(), sample_id)
+    items = contents(reader(), sample_id)
     query = select(Job).where(Job.sample_id == sample_id).options(defer(Job.summary))
-    jobs = records(reader().scalars(query.order_by(Job.id)).all())
-    names = [item.file.name for item in items]
-    suitable = {kind: set(suited(analysis, names)) for kind, analysis in ANALYSES.items()}
+    stored = reader().scalars(query.order_by(Job.id)).all()
+    jobs, newest = records(stored), {job.kind: job for job in stored}
+    suited = {kind: suitable(analysis, items) for kind, analysis in ANALYSES.items()}
+    ticked = {k: reruns.present_files(lab().disk, k, items, newest.get(k)) for k in ANALYSES}
     # Where files suit two analyses, a few images are more likely slides, and many are a smear.
     kinds = ["follicles", "morphology"][:: 1 if len(items) < 3 else -1] + ["motility"]
-    likeliest = max(kinds, key=lambda kind: len(suitable[kind]))
+    likeliest = max(kinds, key=lambda kind: len(suited[kind]))
     return render_template(
         "sample.html",
         sample=shown,
         items=items,
         jobs=jobs,
-        suited=suitable,
+        ticked={kind: {file.id for file in files} for kind, files in ticked.items()},
+        reasons={job.id: why_not_current(job) for job in newest.values() if job.finished_at},
+        groups=groups_of(reader(), shown.study_id),
+        absences=ABSENCES,
         choices=(offered := form_choices(shown.study)),
         is_member=access.is_member(shown.study),
         chosen=jobs[-1].kind if jobs else likeliest,
-        earlier=_starting_values(shown, jobs, offered),
+        earlier=_starting_values(shown, items, ticked, newest, offered),
     )
 
 
 def _starting_values(
-    sample: Sample, jobs: Sequence[JobRecord], offered: Choices
+    sample: Sample,
+    items: Sequence[Item],
+    ticked: Mapping[str, Sequence[File]],
+    newest: Mapping[str, Job],
+    offered: Choices,
 ) -> dict[str, dict[str, Any]]:
     """The sample's last settings, with the model that the study now uses."""
     values: dict[str, dict[str, Any]] = {kind: {} for kind in ANALYSES}
-    values |= {job.kind: dict(job.parameters) for job in jobs}
+    for kind, job in newest.items():
+        inputs = [JobInput(name=file.name, file_id=file.id) for file in ticked[kind]]
+        values[kind] = job.parameters | reruns.own_settings(job, items, inputs)
     for own in values.values():
         if str(own.get("model")).startswith("job-"):  # it may have been rolled back since
             del own["model"]

@@ -11,7 +11,7 @@ from server.api.reviews import choices
 from server.checks import fingerprint
 from server.context import reader
 from server.pages.studies import study_page
-from server.series import Series, chosen, series_of
+from server.series import Series, chosen, kinds_of, left_out, series_of
 from workers.catalogue import ANALYSES
 from workers.store.tables import GroupCheck, Sample, Study
 
@@ -35,9 +35,10 @@ def overview(study_id: int) -> str:
 
 
 def _latest_check(series: Series, group: str, stored: Sequence[GroupCheck]) -> dict[str, object]:
+    """The newest check that was drawn from a current result of the group."""
     for check in (check for check in stored if check.treatment_group == group):
         jobs = series.jobs(Sample.treatment_group == group, Sample.id.in_(map(int, check.covers)))
-        if check.covers == {str(job.sample_id): fingerprint(job) for job in jobs}:
+        if any(check.covers[str(job.sample_id)] == fingerprint(job) for job in jobs):
             return {"check": checks.described(check), "covered": len(jobs)}
     return {"check": None}
 
@@ -53,22 +54,26 @@ def gallery(study_id: int) -> str:
 @pages.get("/checks/<int:check_id>")
 def check(check_id: int) -> str:
     stored = access.get(GroupCheck, check_id)
+    if (record := checks.described(stored)).estimates or not record.applies_to:
+        return study_page("check.html", stored.study, check=record, left=None)
     job, _ = next(iter(checks.slides_of(stored).values()))
-    values = {"check": checks.described(stored), "left": checks.left_of(stored)}
-    return study_page("check.html", stored.study, choices=choices(job), **values)
+    values = {"check": record, "left": checks.left_of(stored), "choices": choices(job)}
+    return study_page("check.html", stored.study, **values)
 
 
 @pages.get("/studies/<int:study_id>/compare")
 def compare(study_id: int) -> str:
     study = access.get(Study, study_id)
-    found = {kind: every for kind in ANALYSES if (every := series_of(study, kind))}
-    if not found:
+    if not (kinds := kinds_of(study)):
         return study_page("compare.html", study, kinds=[])
     wanted = comparisons.Wanted.model_validate(request.args.to_dict())
-    every = found.get(wanted.kind) or next(iter(found.values()))
+    kind = wanted.kind if wanted.kind in kinds else kinds[0]
+    if not (every := series_of(study, kind)):
+        values = {"query": {"kind": kind}, "left_out": left_out(study, kind, None)}
+        return study_page("compare.html", study, kinds=kinds, compared=None, **values)
     series = chosen(every, wanted.series) or every[0]
-    compared = comparing.compare(series, wanted.figure, wanted.reference)
-    query = {"kind": series.kind, "series": series.key}
+    compared = comparing.compare(series, wanted.figure, wanted.reference, wanted.paired)
+    query = {"kind": kind, "series": series.key, "paired": str(wanted.paired).lower()}
     query |= {"figure": compared.figure, "reference": compared.reference}
     values = comparisons.shown(compared, series, _SAMPLES_SHOWN)
-    return study_page("compare.html", study, kinds=list(found), every=every, query=query, **values)
+    return study_page("compare.html", study, kinds=kinds, every=every, query=query, **values)

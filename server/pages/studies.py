@@ -14,7 +14,9 @@ from server.pages.choices import form_choices
 from server.pages.listing import listing
 from workers.analysis import AGAINST_CURRENT
 from workers.species import SPECIES
-from workers.store.tables import Job, Root, Sample, Schedule, StoredReview, Study, User
+from workers.store.contents import groups_of
+from workers.store.current_results import IS_NEWEST
+from workers.store.tables import File, Job, Root, Sample, Schedule, StoredReview, Study, User
 
 pages = Blueprint("study", __name__)
 
@@ -35,22 +37,25 @@ def samples(study_id: int) -> str:
     study = access.get(Study, study_id)
     own = select(Sample).where(Sample.study_id == study_id).order_by(Sample.id.desc())
     shown = listing(own, Sample.name, Sample.subject, Sample.treatment_group)
-    latest = select(func.max(Job.id)).group_by(Job.sample_id, Job.kind)
-    latest = latest.where(Job.sample_id.in_([sample.id for sample in shown.rows]))
-    jobs = select(Job).where(Job.id.in_(latest)).options(defer(Job.summary)).order_by(Job.id)
+    newest = select(Job).where(IS_NEWEST, Job.sample_id.in_([sample.id for sample in shown.rows]))
+    jobs = newest.options(defer(Job.summary)).order_by(Job.id)
     by_sample = defaultdict(list)
     for job in records(reader().scalars(jobs).all()):
         by_sample[job.sample_id].append(job)
-    return study_page("study.html", study, samples=shown, jobs=by_sample, species=SPECIES)
+    values = {"samples": shown, "jobs": by_sample, "groups": groups_of(reader(), study_id)}
+    return study_page("study.html", study, species=SPECIES, **values)
 
 
 @pages.get("/studies/<int:study_id>/schedules")
 def schedules(study_id: int) -> str:
     own = select(Schedule).where(Schedule.study_id == study_id).order_by(Schedule.id)
+    missing = select(Sample.schedule_id, func.count()).join(File).filter_by(presence="missing")
+    missing = missing.where(Sample.study_id == study_id).group_by(Sample.schedule_id)
     return study_page(
         "schedules.html",
         study := access.get(Study, study_id),
         schedules=reader().scalars(own).all(),
+        missing=dict(reader().execute(missing).all()),
         roots=reader().scalars(select(Root.path).order_by(Root.path)).all(),
         species=SPECIES,
         choices=form_choices(study),

@@ -1,14 +1,12 @@
-// The form that starts an analysis: its fields and the ticked files follow the chosen kind.
+// The forms that hold an analysis's settings. Their fields and the ticked files follow the chosen kind.
 
 import { attempt, call, goOn } from "./api.js";
 
-function prepare() {
-  const form = document.querySelector("#analyse");
-  if (!form) return;
+function prepare(form) {
   const files = [...document.querySelectorAll("input[name=file]")];
 
   function choose() {
-    const kind = form.elements.kind.value;
+    const kind = form.querySelector("[name=kind]:checked").value;
     for (const fields of form.querySelectorAll("[data-kind]")) {
       fields.hidden = fields.disabled = fields.dataset.kind !== kind;
     }
@@ -19,6 +17,8 @@ function prepare() {
   form.querySelector(".microscope")?.addEventListener("change", ({ target }) => {
     for (const [name, value] of Object.entries(JSON.parse(target.value))) {
       for (const field of form.querySelectorAll(`[name=${name}]`)) field.value = value ?? "";
+      // A profile is for files that state nothing.
+      for (const box of form.querySelectorAll(`[name=override_${name}]`)) box.checked = false;
     }
   });
 
@@ -32,11 +32,14 @@ function prepare() {
     for (const { name, selectedOptions } of form.querySelectorAll("select[multiple]:enabled")) {
       parameters[name] = [...selectedOptions].map((option) => option.value);
     }
-    if (files.length && (parameters.control?.length || !parameters.model)) parameters.model = null;
+    for (const box of form.querySelectorAll(".override:enabled")) parameters[box.name] = box.checked;
+    if ("fixedKind" in form.dataset) delete body.kind;
+    if ((files.length || !body.kind) && (parameters.control?.length || !parameters.model)) parameters.model = null;
     if (files.length) body.files = files.filter((file) => file.checked).map((file) => ({ id: file.value }));
-    attempt(form, async () => goOn(form, await call("POST", form.dataset.post, { ...body, parameters })));
+    attempt(form, async () => goOn(form, await call(...form.dataset.send.split(" "), { ...body, parameters })));
   });
 }
 
-document.addEventListener("contents", prepare);
-prepare();
+const prepareAll = () => document.querySelectorAll("form[data-send]").forEach(prepare);
+document.addEventListener("contents", prepareAll);
+prepareAll();

@@ -4,13 +4,13 @@ import email
 import email.policy
 import os
 import shutil
-import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
 from aiosmtpd.controller import Controller
 
+from tests.support.night import ALL_DAY, SETTINGS, count, slide
 from tests.support.program import PASSWORD, Server, gametrics
 from tests.support.services import free_port
 from tests.support.waiting import until
@@ -18,70 +18,29 @@ from workers import nights
 from workers.jobs import morning
 from workers.jobs.batches import Watcher, open_windows
 
-ALL_DAY, PARIS = "00:00-00:00", ZoneInfo("Europe/Paris")
-
-
-class Night:
-    def __init__(self, portal, folder, examples):
-        self.portal, self.folder, self.now = portal, folder, time.time()
-        [self.slide], self.settings = examples["follicles"]
-        folder.mkdir()
-        portal.allow(folder)
-        portal.post("studies", name="Nights")
-
-    def schedule(self, night=ALL_DAY):
-        wanted = {"kind": "follicles", "parameters": self.settings, "night": night}
-        self.portal.post("studies/1/schedules", folder=str(self.folder), **wanted)
-
-    def copy(self, name):
-        """Each copy differs a little, as two slides would."""
-        (self.folder / name).parent.mkdir(exist_ok=True)
-        (self.folder / name).write_bytes(self.slide.read_bytes() + name.encode())
-
-    def passes(self, meanwhile=lambda: None):
-        """With a new watcher, as after a restart. Returns the slides that were analysed."""
-        lab, planned = self.portal.lab, []
-        watcher = Watcher(lab.database, lab.settings)
-        watcher.look(self.now)
-        meanwhile()
-        watcher.look(self.now + 121)
-        open_windows(lab.database, lab.settings, self.now + 121)
-        while part := self.portal.worker.claim():
-            planned += [name for name, _ in part.pieces if part.step == "plan"]
-            self.portal.worker.do(part)
-        return planned
-
-    @property
-    def notes(self):
-        return self.portal.get("studies/1/schedules").json["schedules"][0]["notes"]
-
-
-@pytest.fixture
-def night(portal, tmp_path, examples):
-    return Night(portal, tmp_path / "scanner", examples)
+PARIS = ZoneInfo("Europe/Paris")
 
 
 def test_each_slide_is_analysed_once_and_never_changed(night, portal):
     night.schedule()
-    night.copy("Ovary 1/a.tif")
+    night.scan("Ovary 1/a.tif", 1)
     (night.folder / "bad.tif").write_text("broken")
     assert sorted(night.passes()) == ["Ovary 1/a.tif", "bad.tif"]
+    assert night.morning[["sample", "state"]].to_numpy().tolist() == [
+        ["bad", "failed"],
+        ["Ovary 1", "done"],
+    ]
+    assert "not a readable slide" in portal.api.get("/morning").text
     os.utime(night.folder / "Ovary 1/a.tif", (0, 0))
     assert night.passes() == []
 
-    night.copy("Ovary 1/b.tif")
-    night.copy("bad.tif")
+    night.scan("Ovary 1/b.tif", 2)
+    night.scan("bad.tif", 3)
     assert sorted(night.passes()) == ["Ovary 1/b.tif", "bad.tif"]
-    rows = [line.split(",") for line in portal.get("morning.csv").text.splitlines()]
-    table = [dict(zip(rows[0], row, strict=False)) for row in rows[1:]]
-    assert sorted((row["sample"], row["state"]) for row in table) == [
-        *[("Ovary 1", "done")] * 2,
-        ("bad", "done"),
-        ("bad", "failed"),
+    assert night.morning[["sample", "state", "follicles"]].to_numpy().tolist() == [
+        ["Ovary 1", "done", count(1, 2)],
+        ["bad", "done", count(3)],
     ]
-    one, both = (int(row["follicles"]) for row in table if row["sample"] == "Ovary 1")
-    assert both == 2 * one > 0
-    assert "not a readable slide" in portal.api.get("/morning").text
 
     before = {path: path.stat().st_mtime_ns for path in night.folder.rglob("*")}
     for sample in (1, 2):
@@ -92,17 +51,17 @@ def test_each_slide_is_analysed_once_and_never_changed(night, portal):
 
 def test_a_slide_that_is_being_copied_waits(night):
     night.schedule()
-    night.copy("whole.tif")
-    (night.folder / "slow.tif").write_bytes(night.slide.read_bytes()[:5000])
-    assert night.passes(lambda: night.copy("slow.tif")) == ["whole.tif"]
+    night.scan("whole.tif", 1)
+    (night.folder / "slow.tif").write_bytes(slide(2)[:5000])
+    assert night.passes(lambda: night.scan("slow.tif", 2)) == ["whole.tif"]
     assert night.notes == ["slow.tif: It waits until it has stopped changing."]
     assert night.passes() == ["slow.tif"]
 
 
 def test_a_sample_sheet_sets_up_the_study(night, portal):
     night.schedule()
-    for name in ("x.tif", "box/y.tif", "unlisted.tif"):
-        night.copy(name)
+    for number, name in enumerate(("x.tif", "box/y.tif", "unlisted.tif")):
+        night.scan(name, number)
     lines = [
         "Ageing",
         "File;Sample;Animal;Group;Slide order",
@@ -111,25 +70,29 @@ def test_a_sample_sheet_sets_up_the_study(night, portal):
         "z.tif;R;M2;young;1",
     ]
     (night.folder / "Samples.csv").write_text("\n".join(lines), "utf-16")
-    assert night.passes() == ["box/y.tif", "x.tif"]
-    assert portal.sql("SELECT subject, treatment_group FROM samples") == [("M1", "old")]
+    assert night.passes() == ["z.tif", "box/y.tif", "x.tif"]
+    described = portal.sql("SELECT subject, treatment_group FROM samples ORDER BY id")
+    assert described == [("M1", "old"), ("M2", "young")]
     assert sorted(note.split(":")[0] for note in night.notes) == ["unlisted.tif", "z.tif"]
     (night.folder / "Samples.csv").write_text("\n".join([*lines, "x.tif;R;M2;young;2"]))
     assert (night.passes(), "repeats a file" in night.notes[0]) == ([], True)
+    assert "repeats a file" in night.totals["l"]
 
 
 def test_nothing_outside_an_allowed_folder_is_read(night, portal, tmp_path):
-    (night.folder / "away").symlink_to(night.slide.parent)
-    (night.folder / "link.tif").symlink_to(night.slide)
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "slide.tif").write_bytes(slide(1))
+    (night.folder / "away").symlink_to(outside)
+    (night.folder / "link.tif").symlink_to(outside / "slide.tif")
     for folder in (tmp_path, night.folder / "..", night.folder / "away", "scanner"):
-        wanted = {"folder": str(folder), "kind": "follicles", "parameters": night.settings}
+        wanted = {"folder": str(folder), "kind": "follicles", "parameters": SETTINGS}
         assert (
             "not under" in portal.api.post("/api/v1/studies/1/schedules", json=wanted).json["error"]
         )
     assert portal.admin.post("/api/v1/roots", json={"path": str(tmp_path)}).status_code == 422
     night.schedule()
     assert (night.passes(), "not a plain file" in night.notes[0]) == ([], True)
-    night.copy("a.tif")
+    night.scan("a.tif", 1)
     portal.admin.delete("/api/v1/roots/1")
     assert (night.passes(), "not under" in night.notes[0]) == ([], True)
 
@@ -137,7 +100,7 @@ def test_nothing_outside_an_allowed_folder_is_read(night, portal, tmp_path):
 def test_batch_work_keeps_to_its_window_and_lets_uploads_go_first(night, portal, examples):
     hour = datetime.now(portal.lab.settings.time_zone).hour
     night.schedule(f"{(hour + 3) % 24}-{(hour + 6) % 24}")
-    night.copy("a.tif")
+    shutil.copy(examples["follicles"][0][0], night.folder / "a.tif")
     (night.folder / "bad.tif").write_text("broken")
     assert (night.passes(), [note[:8] for note in night.notes]) == ([], ["bad.tif:"])
     (night.folder / "bad.tif").unlink()
@@ -164,7 +127,8 @@ def test_batch_work_keeps_to_its_window_and_lets_uploads_go_first(night, portal,
 
 def test_the_morning_mail_is_sent_once(night, portal):
     night.schedule()
-    night.copy("=Ovary/a.tif")
+    night.scan("=Ovary/a.tif", 1)
+    night.sheet("a.tif,=Ovary,,", "absent.tif,Z,,")
     night.passes()
     portal.sql("UPDATE schedules SET email = 'ada@lab.example'")
     mails = []
@@ -178,12 +142,16 @@ def test_the_morning_mail_is_sent_once(night, portal):
     settings = portal.lab.settings.model_copy(
         update={"smtp_url": f"smtp://127.0.0.1:{server.port}"}
     )
-    for days in (0, 1, 1, 2):
+    for days in (0, 1, 1):
         morning.send_reports(portal.lab.database, settings, night.now + days * 86400)
     server.stop()
     [mail] = mails
-    assert (mail["To"], mail["Subject"][-27:]) == ("ada@lab.example", "1 done, 0 failed, 0 waiting")
-    assert ",'=Ovary," in next(mail.iter_attachments()).get_content()
+    assert (mail["To"], mail["Subject"][-27:]) == ("ada@lab.example", "1 done, 1 failed, 0 waiting")
+    assert mail["Date"].datetime.timestamp() == pytest.approx(night.now + 86400, abs=86401)
+    assert mail["Message-ID"].endswith("@localhost>")
+    assert mail.get_body().get_content().count("absent.tif") == 1
+    _, failed, done = next(mail.iter_attachments()).get_content().splitlines()
+    assert (",Z,,,failed," in failed, ",'=Ovary," in done) == (True, True)
 
 
 @pytest.mark.parametrize(
@@ -203,7 +171,7 @@ def test_windows_follow_the_wall_clock(window, now, hours):
 
 @pytest.mark.faults
 def test_beat_drives_a_schedule_in_a_real_server(settings, examples, tmp_path):
-    [slide], parameters = examples["follicles"]
+    [path], parameters = examples["follicles"]
     (folder := tmp_path / "scanner").mkdir()
     with Server(settings.model_copy(update={"settle_seconds": 1, "night": ALL_DAY})) as server:
         gametrics(
@@ -220,7 +188,7 @@ def test_beat_drives_a_schedule_in_a_real_server(settings, examples, tmp_path):
         server.api.post("studies", json={"name": "Nights"})
         wanted = {"folder": str(folder), "kind": "follicles", "parameters": parameters}
         server.api.post("studies/1/schedules", json=wanted).raise_for_status()
-        shutil.copy(slide, folder)
+        shutil.copy(path, folder)
         until(lambda: ",done," in server.api.get("morning.csv").text)
         assert server.api.get("status").json()["problems"] == []
         assert gametrics("doctor", env=server.environment).returncode == 0

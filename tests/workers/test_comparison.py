@@ -13,13 +13,14 @@ def groups(**values):
     return comparison.by_subject(pd.DataFrame(rows, columns=["group", "subject", "value"]))
 
 
-def test_animals_in_both_groups_are_paired_and_others_are_not():
+def test_animals_in_both_groups_are_paired_only_on_request():
     found = groups(
         base=zip("abcd", BASE, strict=True),
         low=zip("dcba", LOW[::-1], strict=True),
         high=zip("wxyz", HIGH, strict=True),
     )
-    table = comparison.against("base", found, {}).set_index("group")
+    assert set(comparison.against("base", found, {})["test"]) == {"Welch's t"}
+    table = comparison.against("base", found, {}, paired=True).set_index("group")
     wanted = {
         "low": stats.ttest_rel(LOW, BASE),
         "high": stats.ttest_ind(HIGH, BASE, equal_var=False),

@@ -53,6 +53,8 @@ class SlideParameters(Parameters):
 
 
 class FollicleParameters(SlideParameters):
+    summary_only = ("interval", "thickness", "height", "lost")
+
     interval: Annotated[int, Field(ge=1, le=1000)] | None = Field(
         None,
         title="Section interval",

@@ -6,8 +6,8 @@ are drawn within each stage. Fields are drawn from a grid over all counted tissu
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -95,6 +95,29 @@ def predictions(tables: Tables) -> pd.DataFrame:
 
 
 @dataclass(frozen=True)
+class Tally:
+    """What the model found in some tissue, and all that people have said of it."""
+
+    found: Mapping[str, int]
+    """By the stage that the model gave."""
+    judged: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """By that stage and a person's verdict."""
+    added: Counter[str] = field(default_factory=Counter)
+
+
+def tally(slides: Iterable[Tables]) -> Tally:
+    rows = pd.concat(map(counted_follicles, slides))
+    found, added = rows.dropna(subset="predicted"), rows[rows["predicted"].isna()]
+    judged = found[found["reviewed"]]
+    verdicts = zip(judged["predicted"], judged["stage"], strict=True)
+    return Tally(Counter(found["predicted"]), Counter(verdicts), Counter(added["stage"]))
+
+
+def _is_of(target: str, verdict: str | None) -> bool:
+    return verdict == target or (target == ANY and verdict != NONE)
+
+
+@dataclass(frozen=True)
 class Answers:
     stages: list[str | None]
     """What each detection turned out to be, or None while nobody has said."""
@@ -118,18 +141,18 @@ def answers(drawn: Drawn, reviews: Mapping[str, Sequence[Review]]) -> Answers:
         is_searched = any(outlines.inside(path, xy)[0] for path in regions.get(detection.slide, []))
         return NONE if is_searched else None
 
-    def missed(field: Field) -> Counter[str] | None:
-        corners = np.array(field.corners)
+    def missed(square: Field) -> Counter[str] | None:
+        corners = np.array(square.corners)
         if not any(
-            outlines.inside(path, corners, 1).all() for path in regions.get(field.slide, [])
+            outlines.inside(path, corners, 1).all() for path in regions.get(square.slide, [])
         ):
             return None
         own = [
             mark
-            for mark in marks[field.slide]
-            if mark.value != NONE and 0 <= mark.x - field.x < field.side > mark.y - field.y >= 0
+            for mark in marks[square.slide]
+            if mark.value != NONE and 0 <= mark.x - square.x < square.side > mark.y - square.y >= 0
         ]
-        found = np.reshape(field.found, (-1, 3))
+        found = np.reshape(square.found, (-1, 3))
         at = found_at(own, found[:, :2], found[:, 2])
         return Counter(mark.value for mark, index in zip(own, at, strict=True) if index < 0)
 
@@ -152,6 +175,11 @@ class Estimate:
     def __mul__(self, factor: float) -> "Estimate":
         return Estimate(self.value * factor, self.below * factor, self.above * factor)
 
+    def within(self, least: float, most: float) -> "Estimate":
+        """Moved, and its interval cut, to lie between limits that are known for certain."""
+        value = min(max(self.value, least), most)
+        return Estimate(value, min(self.below, value - least), min(self.above, most - value))
+
     @property
     def interval(self) -> tuple[float, float]:
         return max(self.value - self.below, 0), self.value + self.above
@@ -162,21 +190,24 @@ class Check:
     drawn: Drawn
     answers: Answers
 
-    def right(self, target: str, counts: Mapping[str, int]) -> Estimate:
+    def right(self, target: str, tissue: Tally) -> Estimate:
         """How many of these detections are follicles of the target stage, by Jeffreys's limits."""
         total = Estimate()
         for stage, everyone in self.drawn.counts.items():
             pairs = zip(self.drawn.detections, self.answers.stages, strict=True)
             said = [answer for detection, answer in pairs if detection.stage == stage]
-            hits = sum(answer == target or (target == ANY and answer != NONE) for answer in said)
+            hits = sum(_is_of(target, answer) for answer in said)
             share, shape = hits / len(said), (hits + 0.5, len(said) - hits + 0.5)
             low, high = betaincinv(*shape, (0.025, 0.975))
             unseen = (1 - len(said) / everyone) ** 0.5
             own = Estimate(share, max(share - low, 0) * unseen, max(high - share, 0) * unseen)
             # Within one sample of several, the cells that are right also vary by chance.
-            count = counts.get(stage, 0)
+            count = tissue.found.get(stage, 0)
             chance = 1.96 * (count * share * (1 - share) * max(1 - count / everyone, 0)) ** 0.5
-            total += own * count + Estimate(0, chance, chance)
+            judged = {verdict: n for (of, verdict), n in tissue.judged.items() if of == stage}
+            least = sum(n for verdict, n in judged.items() if _is_of(target, verdict))
+            most = least + count - sum(judged.values())
+            total += (own * count + Estimate(0, chance, chance)).within(least, most)
         return total
 
     def missed(self, target: str) -> Estimate:
@@ -195,21 +226,27 @@ class Check:
         own = Estimate(total, (total - low) * unseen, (high - total) * unseen)
         return own * (self.drawn.all_fields / count)
 
-    def corrected(self, target: str, counts: Mapping[str, int] | None = None) -> Estimate:
-        """For the whole group, or for one sample's `counts`, which has its share of the misses."""
-        if counts is None:
-            return self.right(target, self.drawn.counts) + self.missed(target)
+    def corrected(self, target: str, tissue: Tally | None = None) -> Estimate:
+        """For the whole group, or for some of its `tissue`, which has its share of the misses.
+
+        People correct the errors that they notice, which are no random sample. Their corrections
+        are therefore not added to the errors that the check estimates, but set a floor to them.
+        """
+        tissue = tissue or Tally(self.drawn.counts)
         stages = [target] if self.drawn.counts.get(target) else list(self.drawn.counts)
         everyone = sum(self.drawn.counts[stage] for stage in stages)
-        share = sum(counts.get(stage, 0) for stage in stages) / everyone if everyone else 1
+        share = sum(tissue.found.get(stage, 0) for stage in stages) / everyone if everyone else 1
         missed = self.missed(target) * share
         chance = 1.96 * (missed.value * max(1 - share, 0)) ** 0.5
-        return self.right(target, counts) + missed + Estimate(0, chance, chance)
+        added = sum(count for stage, count in tissue.added.items() if _is_of(target, stage))
+        missed = (missed + Estimate(0, chance, chance)).within(added, np.inf)
+        return self.right(target, tissue) + missed
 
     def precision(self) -> Estimate:
-        return self.right(ANY, self.drawn.counts) * (1 / max(sum(self.drawn.counts.values()), 1))
+        everyone = sum(self.drawn.counts.values())
+        return self.right(ANY, Tally(self.drawn.counts)) * (1 / max(everyone, 1))
 
     def recall(self) -> Estimate:
-        right, missed = self.right(ANY, self.drawn.counts).value, self.missed(ANY)
+        right, missed = self.right(ANY, Tally(self.drawn.counts)).value, self.missed(ANY)
         value, high, low = (right / ((right + n) or 1) for n in (missed.value, *missed.interval))
         return Estimate(value, value - low, high - value)

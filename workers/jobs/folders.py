@@ -1,6 +1,5 @@
 """The files of a watched folder, sorted into samples by sub-folder or by a sample sheet."""
 
-import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,7 +10,7 @@ from tracker.errors import InputError, about
 from workers.analysis import Analysis, Input
 from workers.formats.archives import is_zip
 from workers.formats.names import Finder, checked_name, folded
-from workers.inputs import bundled, members, standalone, suited
+from workers.inputs import bundled, members, stamp_of, standalone, suited
 
 _SHEET = re.compile(r"sample(s|[ _-]?sheet)\.(csv|tsv|txt|xlsx|xls|ods)", re.IGNORECASE)
 _FILE = ("(slide |video |image )?file( ?name)?|path", "slide( name)?|video|image")
@@ -27,17 +26,30 @@ class Found:
     path: Path
     size: int
     stamp: str
-    """A digest of the sizes and times of its files, which any write changes."""
 
 
 @dataclass
 class Batch:
-    """One sample's files, in order."""
+    """What the folder says of one sample."""
 
-    subject: str = ""
-    group: str = ""
-    files: list[Found] = field(default_factory=list)
-    missing: list[str] = field(default_factory=list)
+    subject: str | None = None
+    group: str | None = None
+    """Both are None unless a sample sheet has such a column."""
+    files: list[Found | str] = field(default_factory=list)
+    """In order. A file that the sheet lists and the folder lacks is given as the sheet names it."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    folder: Path
+    batches: dict[str, Batch]
+    """By the sample's name."""
+    files: list[Found]
+    """Also those that the sheet does not list."""
+    unreadable: set[Path]
+    notes: list[str]
+    """A sentence for each file that belongs to no sample."""
+    sheet_stamp: str | None
 
 
 def allowed(folder: Path, roots: Iterable[str]) -> Path:
@@ -50,8 +62,7 @@ def allowed(folder: Path, roots: Iterable[str]) -> Path:
     return real
 
 
-def survey(folder: Path, analysis: Analysis) -> tuple[dict[str, Batch], list[str]]:
-    """The samples by name, and a sentence for each file that belongs to none."""
+def survey(folder: Path, analysis: Analysis) -> Survey:
     inside = [
         path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir()
     ]
@@ -70,33 +81,34 @@ def survey(folder: Path, analysis: Analysis) -> tuple[dict[str, Batch], list[str
     listed = [
         Input(n, folder / n, folder) for own in by_folder.values() for n in suited(analysis, own)
     ]
-    files = []
+    files, unreadable = [], set()
     for source in bundled(analysis, listed):
         try:
             files.append(_found(source, folder, analysis))
         except (InputError, OSError) as error:
             notes.append(f"{source.name}: {getattr(error, 'strerror', error)}")
+            unreadable.add(source.path)
     if sheets:
+        stamp = stamp_of([folder / sheets[0]])
         with about(sheets[0]):
             samples = _by_sheet(folder / sheets[0], folder, files)
-        placed = {file.name for batch in samples.values() for file in batch.files}
-        unlisted = [file.name for file in files if file.name not in placed]
-        return samples, notes + [f"{name}: It waits for a row in {sheets[0]}." for name in unlisted]
+        placed = {file for batch in samples.values() for file in batch.files}
+        notes += [f"{f.name}: It waits for a row in {sheets[0]}." for f in files if f not in placed]
+        return Survey(folder, samples, files, unreadable, notes, stamp)
     samples = defaultdict(Batch)
     for file in files:
         # A loose slide or video is a sample by itself, but loose photographs are one smear.
         loose = PurePosixPath(file.name).stem if analysis.batch == 1 else folder.name
         samples[file.name.partition("/")[0] if "/" in file.name else loose].files.append(file)
-    return samples, notes
+    return Survey(folder, dict(samples), files, unreadable, notes, None)
 
 
 def _found(source: Input, folder: Path, analysis: Analysis) -> Found:
     paths = sorted(members(analysis, source.path))
     if not all(path.resolve().is_relative_to(folder) and path.is_file() for path in paths):
         raise InputError("It is not a plain file in the folder. Put the file itself there.")
-    states = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
-    stamp = hashlib.sha256(ascii(states).encode()).hexdigest()
-    return Found(checked_name(source.name), source.path, sum(s[1] for s in states), stamp)
+    size = sum(path.stat().st_size for path in paths)
+    return Found(checked_name(source.name), source.path, size, stamp_of(paths))
 
 
 def _by_sheet(sheet: Path, folder: Path, files: Sequence[Found]) -> dict[str, Batch]:
@@ -108,8 +120,8 @@ def _by_sheet(sheet: Path, folder: Path, files: Sequence[Found]) -> dict[str, Ba
         sheet, lambda row: find(row, *_FILE) and find(row, *_SAMPLE), "file and sample"
     )
     count, order = len(table.cells), table.find(*_ORDER)
-    columns = [
-        [" ".join(text.split()) for text in table.cells[heading]] if heading else [""] * count
+    columns: list[Sequence[str | None]] = [
+        [" ".join(text.split()) for text in table.cells[heading]] if heading else [None] * count
         for heading in (table.find(*patterns) for patterns in (_FILE, _SAMPLE, _SUBJECT, _GROUP))
     ]
     places = table.numbers(order) if order else range(count)
@@ -125,13 +137,13 @@ def _by_sheet(sheet: Path, folder: Path, files: Sequence[Found]) -> dict[str, Ba
         name = spelt.setdefault(folded(name), name)
         batch, matches = samples.setdefault(name, Batch()), finder.find(text)
         batch.subject, batch.group = batch.subject or subject, batch.group or group
-        if subject not in ("", batch.subject) or group not in ("", batch.group):
+        pairs = (subject, batch.subject), (group, batch.group)
+        if any(own and folded(own) != folded(first or "") for own, first in pairs):
             raise InputError(f"Line {line} gives {name} a second animal or group. Correct it.")
         if len(matches) > 1:
             raise InputError(f"Line {line} names {text}, which could be several. Give its folder.")
-        if taken & (keys := {(name, place), *matches}):
+        if taken & (keys := {(name, place), *(matches or [folded(text)])}):
             raise InputError(f"Line {line} repeats a file or a place in the order. Correct it.")
         taken |= keys
-        batch.files += [by_name[match] for match in matches]
-        batch.missing += [] if matches else [text]
+        batch.files.append(by_name[matches[0]] if matches else text)
     return samples

@@ -7,33 +7,48 @@ from pathlib import Path
 from sqlalchemy import ColumnElement, Table, delete, func, insert, literal, select, update
 from sqlalchemy.orm import Session
 
-from workers import __version__
 from workers.analysis import FINISHING, PLANNING, RUNNING, Piece, batches
 from workers.catalogue import ANALYSES, TRAINING_QUEUE
 from workers.parameters import Parameters
+from workers.store import current_results
 from workers.store.disk import Disk
-from workers.store.tables import RESULTS, UNFINISHED, Job, JobInput, Part, State, utc_now
+from workers.store.tables import (
+    RESULTS,
+    UNFINISHED,
+    File,
+    Job,
+    JobInput,
+    Part,
+    Sample,
+    State,
+    StoredReview,
+    utc_now,
+)
 
 
-def create(session: Session, job: Job, earlier: Job | None = None) -> str:
+def create(session: Session, job: Job, reused: Mapping[str, JobInput] | None = None) -> str:
     """Store a new job with its first parts, and return their queue.
 
-    Inputs that have a checksum take their rows from the `earlier` job, and are not run again.
+    `reused` gives, by name, the finished input whose rows an input takes in place of being run.
+    The caller holds the lock of the job's sample.
     """
-    job.priority = int(job.night is not None)
+    job.priority, job.created_at, job.summary = int(job.night is not None), utc_now(), None
     session.add(job)
     session.flush()
     analysis = ANALYSES[job.kind]
-    names = [used.name for used in job.inputs if not (used.sha256 or used.error)]
+    if job.sample_id:
+        current_results.refresh(session, job.sample_id)
     if job.action != "analyse":
         session.add(Part(job_id=job.id, queue=TRAINING_QUEUE, step="learn", pieces=[], weight=1))
         return TRAINING_QUEUE
+    for used in job.inputs:
+        if earlier := (reused or {}).get(used.name):
+            used.sha256, used.calibration = earlier.sha256, earlier.calibration
+            for table in (RESULTS[name] for name in analysis.tables):
+                own = (table.c.job_id == earlier.job_id) & (table.c.file == earlier.name)
+                copy_rows(session, table, own, job_id=job.id, file=used.name)
+    names = [used.name for used in job.inputs if not used.sha256]
     shared = {"job_id": job.id, "queue": analysis.queue}
-    if earlier:
-        done = select(JobInput.name).filter_by(job_id=job.id).where(JobInput.sha256.is_not(None))
-        for table in (RESULTS[name] for name in analysis.tables):
-            kept = (table.c.job_id == earlier.id) & table.c.file.in_(done)
-            copy_rows(session, table, kept, job_id=job.id)
     for batch in batches(names, analysis.batch):
         pieces: list[tuple[str, Piece]] = [(name, {}) for name in batch]
         weight = PLANNING * len(batch) / len(names)
@@ -42,13 +57,12 @@ def create(session: Session, job: Job, earlier: Job | None = None) -> str:
     return analysis.queue
 
 
-def reusable(earlier: Job | None, job: Job) -> dict[tuple[str, int | None], str | None]:
-    """The checksums, by name and file, of the inputs whose rows would come out the same again."""
-    if not earlier or not earlier.results_folder or earlier.action != "analyse":
-        return {}
-    if (earlier.version, earlier.parameters) != (__version__, job.parameters):
-        return {}
-    return {(used.name, used.file_id): used.sha256 for used in earlier.inputs if not used.error}
+def claim_reviews(session: Session, file: File, kind: str, sha256: str) -> None:
+    """Reviews of this content whose own file has gone, anywhere in the study, now belong to it."""
+    study_id = select(Sample.study_id).filter_by(id=file.sample_id).scalar_subquery()
+    in_study = StoredReview.sample_id.in_(select(Sample.id).filter_by(study_id=study_id))
+    left = update(StoredReview).filter_by(file_id=None, kind=kind, sha256=sha256).where(in_study)
+    session.execute(left.values(file_id=file.id, sample_id=file.sample_id))
 
 
 def copy_rows(session: Session, table: Table, chosen: ColumnElement[bool], **new: object) -> None:

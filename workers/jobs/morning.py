@@ -3,37 +3,62 @@
 import logging
 import smtplib
 import ssl
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import datetime
 from email.message import EmailMessage
+from email.utils import make_msgid, parseaddr
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from sqlalchemy import ColumnElement, select, update
+from sqlalchemy import ColumnElement, select, tuple_, update
+from sqlalchemy.orm import Session, aliased
 
 from tracker.errors import InputError
 from workers import nights
 from workers.catalogue import ANALYSES
 from workers.jobs.batches import check_owner
 from workers.settings import Settings
+from workers.store.current_results import IS_NEWEST
 from workers.store.database import Database
-from workers.store.tables import UNFINISHED, Job, Sample, Schedule, as_time
+from workers.store.tables import LACKING, UNFINISHED, File, Job, Sample, Schedule, as_time
 
 log = logging.getLogger(__name__)
 
-
-def of_night(start: datetime, end: datetime) -> ColumnElement[bool]:
-    """Batch jobs that ended between these times, or were then still to do."""
-    lasted = Job.state.in_(UNFINISHED) | (Job.finished_at >= start)
-    return Job.night.is_not(None) & (Job.created_at < end) & lasted
+_LACKING_A_FILE = select(File.sample_id).where(File.presence.in_(LACKING))
 
 
-def rows(jobs: Iterable[Job]) -> list[dict[str, Any]]:
+def of_night(start: datetime, end: datetime, is_latest: bool) -> ColumnElement[bool]:
+    """Selects the jobs to report, one for each sample and kind.
+
+    For a sample that had batch work between these times, that is its newest job, whoever started
+    it. The latest night also reports every sample that lacks a file.
+    """
+    batch = aliased(Job)
+    lasted = batch.state.in_(UNFINISHED) | (batch.finished_at >= start)
+    in_night = batch.night.is_not(None) & (batch.created_at < end) & lasted
+    reported: ColumnElement[bool] = tuple_(Job.sample_id, Job.kind).in_(
+        select(batch.sample_id, batch.kind).where(in_night)
+    )
+    if is_latest:
+        reported |= Job.sample_id.in_(_LACKING_A_FILE) & (Job.standing == "outdated")
+    training = select(batch.id).where(in_night, batch.sample_id.is_(None))
+    return (IS_NEWEST & reported) | Job.id.in_(training)
+
+
+def rows(session: Session, jobs: Sequence[Job]) -> list[dict[str, Any]]:
+    """Failures first. Only a current result gives its counts."""
+    outdated = [job.sample_id for job in jobs if job.standing == "outdated"]
+    incomplete = set(session.scalars(_LACKING_A_FILE.where(File.sample_id.in_(outdated))))
     table = []
     for job in jobs:
         sample, summary = job.sample or Sample(), job.summary or {"files": [], "total": None}
         faults = [f"{each['file']}: {each['error']}" for each in summary["files"] if each["error"]]
-        total = summary["total"] or {}
+        failure = " ".join(faults) or job.error or summary.get("no_total")
+        state = "waiting" if job.state in UNFINISHED else "failed" if failure else job.state
+        if job.standing == "outdated":
+            needs_a_person = sample.problem or job.sample_id in incomplete
+            state, failure = "failed" if needs_a_person else "waiting", job.change
+        total = summary["total"] if state == "done" else {}
         table.append(
             {
                 "job": job.id,
@@ -41,12 +66,12 @@ def rows(jobs: Iterable[Job]) -> list[dict[str, Any]]:
                 "sample": sample.name,
                 "animal": sample.subject,
                 "group": sample.treatment_group,
-                "state": "waiting" if job.state in UNFINISHED else job.state,
-                "failures": " ".join(faults) or job.error or "",
+                "state": state,
+                "failures": failure if state == "failed" else "",
             }
             | {key: total[key] for key in ANALYSES[job.kind].headline if total.get(key) is not None}
         )
-    return table
+    return sorted(table, key=lambda row: row["state"] != "failed")
 
 
 def as_csv(table: list[dict[str, Any]]) -> str:
@@ -85,17 +110,21 @@ def _report(
     jobs = select(Job).join(Job.sample).where(Sample.schedule_id == schedule.id).order_by(Job.id)
     with database.read() as session:
         check_owner(session, schedule)
-        table = rows(session.scalars(jobs.where(of_night(schedule.reported_at, as_time(now)))))
+        reported = of_night(schedule.reported_at, as_time(now), not schedule.is_paused)
+        table = rows(session, session.scalars(jobs.where(reported)).all())
     if not table and (schedule.is_paused or not schedule.notes):
         return None
     states = [row["state"] for row in table]
     counts = ", ".join(f"{states.count(state)} {state}" for state in ("done", "failed", "waiting"))
-    lines = [f"Samples in {schedule.folder}: {counts}.", "", *schedule.notes]
-    lines += [f"{row['sample']}: {row['failures']}" for row in table if row["failures"]]
+    failures = [f"{row['sample']}: {row['failures']}" for row in table if row["failures"]]
+    notes = [note for note in schedule.notes if not any(note in line for line in failures)]
+    lines = [f"Samples in {schedule.folder}: {counts}.", "", *failures, *notes]
     lines += ["", f"{settings.public_url.rstrip('/')}/morning"] if settings.public_url else []
     message = EmailMessage()
     message["From"], message["To"] = settings.mail_from, schedule.email
     message["Subject"] = f"Gametrics overnight: {counts}"
+    message["Date"] = datetime.fromtimestamp(now, settings.time_zone)
+    message["Message-ID"] = make_msgid(domain=parseaddr(settings.mail_from)[1].rpartition("@")[2])
     message.set_content("\n".join(lines))
     message.add_attachment(as_csv(table), subtype="csv", filename="overnight.csv")
     return message

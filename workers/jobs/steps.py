@@ -1,36 +1,49 @@
 """Do a claimed part. Each step computes first, then returns what to write in one transaction."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from sqlalchemy import delete, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, joinedload
 
 from tracker.errors import InputError, about
 from workers import pipeline, results
 from workers.analysis import Input, Progress, batches, within
+from workers.calibration import Calibration, conflicts
 from workers.catalogue import ANALYSES
 from workers.formats.summary import Summary
+from workers.inputs import present_stamp
 from workers.jobs import lifecycle
 from workers.store import rows
 from workers.store.database import Database
-from workers.store.disk import Disk
+from workers.store.disk import Disk, discard
 from workers.store.reviews import read_reviews
-from workers.store.tables import RESULTS, Job, JobInput, Part, utc_now
+from workers.store.sources import source_of
+from workers.store.tables import (
+    RESULTS,
+    UNFINISHED,
+    File,
+    Job,
+    JobInput,
+    Part,
+    StoredReview,
+    utc_now,
+)
 
 Write = Callable[[Session, Job], None]
 
 
 class Work:
     def __init__(self, database: Database, disk: Disk, part: Part) -> None:
-        self.database, self.part = database, part
+        self.database, self.disk, self.part = database, disk, part
         with database.read() as session:
             job = session.get_one(Job, part.job_id)
             query = select(JobInput).where(JobInput.job_id == job.id).order_by(JobInput.id)
             if part.pieces:
                 query = query.where(JobInput.name.in_({name for name, _ in part.pieces}))
-            self.inputs = session.scalars(query).all()
+            pickups = joinedload(JobInput.file).joinedload(File.pickup)
+            self.inputs = session.scalars(query.options(pickups)).all()
             self.analysis, self.action = ANALYSES[job.kind], job.action
             self.from_reviews = job.from_reviews
             self.parameters = lifecycle.parameters_of(session, disk, job)
@@ -45,15 +58,33 @@ class Work:
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
+    def _conflicts(self, inputs: Sequence[JobInput]) -> dict[str, str]:
+        known = {u.name: Calibration(**u.calibration) for u in inputs if u.calibration}
+        return conflicts(known, self.parameters)
+
     def _plan(self, progress: Progress) -> Write:
+        for used in self.inputs:
+            source, file = self.sources[used.name], used.file
+            stamp = present_stamp(self.analysis, source.path) if file and file.origin else None
+            if stamp and not (file and file.pickup and file.pickup.has_stamp(stamp)):
+                discard(source.cache)  # it may hold a conversion of what the file was before
         outcome = pipeline.plan(self.analysis, self.parameters, [*self.sources.values()], progress)
         pieces = [(source.name, piece) for source, piece in outcome.pieces]
 
         def write(session: Session, job: Job) -> None:
             for name, checksum in outcome.checksums.items():
                 named = (JobInput.job_id == job.id) & (JobInput.name == name)
-                session.execute(update(JobInput).where(named).values(sha256=checksum))
+                calibration = outcome.calibrations.get(name)
+                read = update(JobInput).values(
+                    sha256=checksum,
+                    stamp=outcome.stamps[name],
+                    calibration=calibration and calibration.model_dump(),
+                )
+                session.execute(read.where(named))
             lifecycle.refuse(session, job, outcome.errors)
+            planning = select(Part.id).filter_by(job_id=job.id, step="plan")
+            if not session.scalar(planning.where(Part.state.in_(UNFINISHED)).limit(1)):
+                lifecycle.refuse(session, job, self._conflicts(job.inputs))
             lifecycle.add_planned(session, self.part, batches(pieces, self.analysis.batch))
 
         return write
@@ -73,13 +104,18 @@ class Work:
         return write
 
     def _finish(self, progress: Progress) -> Write:
+        sources = list(self.sources.values())
+        stamps = {used.name: used.stamp for used in self.inputs if used.stamp}
+        late = self._conflicts(self.inputs) | pipeline.changed(self.analysis, sources, stamps)
         with self.database.read() as session:
             outcome = pipeline.Outcome(
                 checksums={used.name: used.sha256 for used in self.inputs if used.sha256},
-                errors={used.name: used.error for used in self.inputs if used.error},
+                calibrations={each.name: each.calibration for each in sources if each.calibration},
+                errors=late | {used.name: used.error for used in self.inputs if used.error},
                 tables=rows.read_rows(session, self.analysis, self.part.job_id),
             )
-        sources = list(self.sources.values())
+        # Rows that were reused are whole without their file, which only the pictures need.
+        sources = [source_of(self.disk, self.analysis, used) for used in self.inputs]
         summary, changed = results.finish(
             self.analysis, self.parameters, sources, outcome, self.folder, progress
         )
@@ -89,7 +125,13 @@ class Work:
             for table in (RESULTS[name] for name in records):
                 session.execute(delete(table).where(table.c.job_id == job.id))
             rows.add_rows(session.connection(), records)
+            lifecycle.refuse(session, job, late)
             self._close(job, summary)
+            unfiled = select(StoredReview.sha256).filter_by(file_id=None, kind=job.kind).distinct()
+            waiting = set(session.scalars(unfiled)) if job.sample_id else set()
+            for used in (used for used in job.inputs if used.sha256 in waiting):
+                if used.file and used.sha256 and not used.error:
+                    lifecycle.claim_reviews(session, used.file, job.kind, used.sha256)
 
         return write
 

@@ -14,6 +14,8 @@ Positive = Annotated[Number, Field(ge=0.001, le=100_000)]
 
 
 class MotilityParameters(Parameters):
+    summary_only = ("depth", "dilution")
+
     mpp: Positive | None = Field(
         None,
         title="Scale (µm per pixel)",

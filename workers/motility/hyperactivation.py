@@ -20,7 +20,8 @@ def assess(finished: Finished, parameters: MotilityParameters, folder: Path) -> 
     inside = tables["points"][~tables["points"]["at_edge"]]
     points = {source.name: inside[inside["file"] == source.name] for source in finished.sources}
     findings = Findings()
-    findings.changed["tracks"] = tables["tracks"].assign(hyperactivated=None)
+    findings.changed["tracks"] = tables["tracks"].assign(hyperactivated=None, vote=None)
+    findings.changed["windows"] = tables["windows"].iloc[:0]  # reused rows hold an earlier fit's
     if parameters.own_model:
         experiment = Experiment.load(parameters.own_model)
         checksum = hashlib.sha256(parameters.own_model.read_bytes()).hexdigest()

@@ -5,8 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workers.analysis import Input
+from workers.calibration import Calibration
 from workers.catalogue import ANALYSES
-from workers.store.tables import File, Job, JobInput
+from workers.store.tables import File, Job, JobInput, Presence
+
+ABSENCES: dict[Presence, str] = {
+    "awaited": "The sample sheet lists it, but it is not in the folder. Put it there, or remove "
+    "its row.",
+    "missing": "It is no longer in the watched folder. Put it back, or say on the sample's page "
+    "whether it still counts.",
+    "archived": "It has been archived. To see it, or to analyse it with other settings, put it "
+    "back in the watched folder.",
+}
+_REMOVED = "It has been removed from the sample, or replaced."
 
 
 @dataclass(frozen=True)
@@ -39,9 +50,13 @@ class Disk:
         return self.finished(maker) / ANALYSES[maker.kind].model_file
 
     def input(self, used: JobInput) -> Input:
-        if used.file is None:
-            return Input(used.name, self.root / "removed", self.root / "removed")
-        return Input(used.name, self.path(used.file), self.cache(used.file), used.subject)
+        """Its `problem` is set if the database knows that the file is not there."""
+        calibration = Calibration.model_validate(used.calibration) if used.calibration else None
+        if (file := used.file) is None:
+            nowhere = self.root / "removed"
+            return Input(used.name, nowhere, nowhere, problem=_REMOVED, calibration=calibration)
+        about = used.name, self.path(file), self.cache(file), used.subject
+        return Input(*about, problem=ABSENCES.get(file.presence), calibration=calibration)
 
 
 def discard(path: Path) -> None:

@@ -29,6 +29,14 @@ from workers.catalogue import ANALYSES
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 Step = Literal["plan", "run", "finish", "learn"]
 UNFINISHED: tuple[State, ...] = ("queued", "running")
+Standing = Literal["latest", "outdated", "replaced"]
+"""A sample's newest job of a kind is `latest`, or `outdated` once the sample's files have changed.
+Its earlier jobs are `replaced`."""
+Presence = Literal["present", "changing", "awaited", "missing", "archived"]
+"""A watched file is `changing` while it is being copied, and `awaited` if only the sample sheet
+knows of it. One that left the folder after it was analysed is `missing`, until a person says that
+it is `archived` and still counts."""
+LACKING: tuple[Presence, ...] = ("awaited", "missing")
 
 
 def utc_now() -> datetime:
@@ -63,6 +71,8 @@ class Base(DeclarativeBase):
         datetime: DateTime,
         State: Text,
         Step: Text,
+        Standing: Text,
+        Presence: Text,
         Action: Text,
     }
 
@@ -171,7 +181,7 @@ class Membership(Base):
 
 
 class Schedule(Base):
-    """A folder whose new files are analysed at night."""
+    """A watched folder, whose files are analysed at night."""
 
     __tablename__ = "schedules"
     __table_args__ = _NEW_IDS
@@ -191,18 +201,28 @@ class Schedule(Base):
 
 
 class Pickup(Base):
-    """A file that a schedule has queued. It outlives its sample, which is then not made again."""
+    """What a schedule knows of a watched file.
+
+    It outlives the schedule, so that watching the folder again finds the same samples. It also
+    outlives a file that a person deleted in the portal, which is then not picked up again.
+    """
 
     __tablename__ = "pickups"
-    schedule_id: Mapped[int] = mapped_column(
-        ForeignKey("schedules.id", ondelete="CASCADE"), primary_key=True
-    )
-    name: Mapped[str] = mapped_column(primary_key=True)
+    id: Mapped[Id]
+    study_id: Mapped[int] = _owner("studies")
+    kind: Mapped[str]
+    path: Mapped[str]
     stamp: Mapped[str]
-    """A digest of the sizes and times of its files."""
+    """See `workers.inputs.stamp_of`."""
+    sha256: Mapped[str | None]
+    """Of the content that had this stamp, once an analysis has read it."""
     file_id: Mapped[int | None] = mapped_column(
         ForeignKey("files.id", ondelete="SET NULL"), index=True
     )
+
+    def has_stamp(self, stamp: str | None) -> bool:
+        """A stored stamp may hold only the first half, and is then compared by that alone."""
+        return bool(self.stamp and stamp and stamp.startswith(self.stamp))
 
 
 class Sample(Base):
@@ -217,13 +237,19 @@ class Sample(Base):
     treatment_group: Mapped[str] = mapped_column(default="")
     simulated: Mapped[bool] = mapped_column(default=False)
     schedule_id: Mapped[int | None] = mapped_column(ForeignKey("schedules.id", ondelete="SET NULL"))
+    watched: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
+    """What its schedule last said: the `kind`, `name`, `subject`, `group` and `parameters`. Only a
+    change in these is applied, so that what a person has edited in the portal stays."""
+    problem: Mapped[str | None]
+    """Why its schedule cannot tell which files it has."""
     created_at: Mapped[Created]
     study: Mapped[Study] = relationship()
 
 
 class File(Base):
     __tablename__ = "files"
-    __table_args__ = (UniqueConstraint("sample_id", "folded_name"), _NEW_IDS)
+    # A whole file stays while the upload that will replace it is under way.
+    __table_args__ = (UniqueConstraint("sample_id", "folded_name", "complete"), _NEW_IDS)
     id: Mapped[Id]
     sample_id: Mapped[int] = _owner("samples")
     name: Mapped[str]
@@ -236,13 +262,21 @@ class File(Base):
     """What was found wrong with it when it arrived."""
     origin: Mapped[str | None]
     """Where it is read in place, if it was not uploaded. It is never changed or deleted there."""
+    presence: Mapped[Presence] = mapped_column(default="present", server_default="present")
+    position: Mapped[int | None]
+    """Its place in the order, if a sample sheet lists it."""
+    is_replacement: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """Whether it was uploaded to take the place of a file with other content."""
     created_at: Mapped[Created]
+    changed_at: Mapped[Created]
+    """Jobs from before this time do not know the file as it is now."""
     sample: Mapped[Sample] = relationship()
+    pickup: Mapped[Pickup | None] = relationship(passive_deletes="all")
 
 
 class Job(Base):
     __tablename__ = "jobs"
-    __table_args__ = (Index(None, "study_id", "kind", "series", "sample_id"), _NEW_IDS)
+    __table_args__ = (Index(None, "study_id", "kind", "standing", "series", "sample_id"), _NEW_IDS)
     id: Mapped[Id]
     study_id: Mapped[int] = _owner("studies")
     sample_id: Mapped[int | None] = mapped_column(
@@ -271,6 +305,9 @@ class Job(Base):
     results_folder: Mapped[str | None]
     series: Mapped[str | None]
     """The species, model and rules of a sample's total. Totals are compared only if alike."""
+    standing: Mapped[Standing] = mapped_column(default="latest", server_default="latest")
+    change: Mapped[str | None]
+    """A sentence that says why it is outdated."""
     created_at: Mapped[Created]
     finished_at: Mapped[datetime | None]
     study: Mapped[Study] = relationship()
@@ -290,7 +327,10 @@ class JobInput(Base):
     """What the `file` column of the results calls it."""
     subject: Mapped[str] = mapped_column(default="")
     """Inputs with the same subject are never split between training and testing."""
-    sha256: Mapped[str | None]
+    sha256: Mapped[str | None] = mapped_column(index=True)
+    stamp: Mapped[str | None]
+    """The file's stamp when it was read. An input whose rows were reused has none."""
+    calibration: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
     error: Mapped[str | None]
     file: Mapped[File | None] = relationship(lazy="joined")
 

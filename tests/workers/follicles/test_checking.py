@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.checking import checked, coverage, tissue
+from workers.follicles.checking import Tally
 
 
 @pytest.mark.parametrize(
@@ -20,7 +21,7 @@ def test_the_corrected_counts_of_samples_add_up_to_their_groups():
         own["predicted"].value_counts().to_dict() for _, own in rows.groupby(rows["section"] < 10)
     ]
     for name in ("follicles", "primary"):
-        assert sum(check.corrected(name, own).value for own in halves) == pytest.approx(
+        assert sum(check.corrected(name, Tally(own)).value for own in halves) == pytest.approx(
             check.corrected(name).value
         )
     assert check.precision().interval[0] < 0.6 < check.precision().interval[1] < 0.8

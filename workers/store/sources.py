@@ -1,0 +1,45 @@
+"""The file behind a result's input, which may have been moved or changed since it was analysed."""
+
+from dataclasses import replace
+from threading import Lock
+
+from cachetools import LRUCache, cached
+
+from tracker.errors import InputError
+from workers.analysis import Analysis, Input, unwatched
+from workers.inputs import present_stamp
+from workers.store.disk import Disk
+from workers.store.tables import JobInput
+
+
+def source_of(disk: Disk, analysis: Analysis, used: JobInput) -> Input:
+    """The input, with a `problem` if its file does not hold what was analysed."""
+    source, file = disk.input(used), used.file
+    if source.problem or used.error or not file:
+        return source
+    if not source.path.is_file():
+        return replace(source, problem="It is no longer where it was analysed. Put it back.")
+    if not file.origin or (stamp := present_stamp(analysis, source.path)) == used.stamp:
+        return source
+    is_known = file.pickup and file.pickup.sha256 and file.pickup.has_stamp(stamp)
+    checksum = (
+        file.pickup.sha256 if file.pickup and is_known else checksum_at(analysis, source, stamp)
+    )
+    if checksum == used.sha256:
+        return source
+    return replace(source, problem="It has been changed since it was analysed.")
+
+
+@cached(
+    LRUCache(100_000),
+    key=lambda analysis, source, stamp: (analysis.kind, source.path, stamp),
+    lock=Lock(),
+)
+def checksum_at(analysis: Analysis, source: Input, _stamp: str | None) -> str | None:
+    """A file is read once for each stamp. One that cannot be read has no checksum."""
+    from workers.pipeline import checked
+
+    try:
+        return checked(analysis, source, unwatched)
+    except (InputError, OSError):
+        return None
