@@ -1,4 +1,4 @@
-"""Users, their tokens, and the link that makes the first administrator. Only hashes are stored."""
+"""Users, their logins and tokens, and the setup link. Only the hashes of secrets are stored."""
 
 import hashlib
 import secrets
@@ -11,7 +11,8 @@ from werkzeug.security import check_password_hash, generate_password_hash
 from server import audit
 from tracker.errors import InputError
 from workers.formats.names import folded
-from workers.store.tables import SetupLink, Token, User
+from workers.jobs.janitor import LOGIN_LIFETIME
+from workers.store.tables import Login, LoginAttempt, SetupLink, Token, User, utc_now
 
 SHORTEST_PASSWORD = 8
 _LONGEST_NAME = 100
@@ -33,13 +34,42 @@ def add_user(session: Session, name: str, password: str, is_admin: bool) -> User
 
 
 def set_password(session: Session, user: User, password: str) -> None:
+    """This ends the user's logins, and forgives the wrong passwords that locked them out."""
     user.password_hash = _hashed(password)
+    end_logins(session, user)
+    session.execute(delete(LoginAttempt).filter_by(name_sha256=name_digest(user.name)))
     audit.record(session, "changed the password of", f"user {user.name}")
 
 
-def login_mark(user: User) -> str:
-    """Kept in the cookie, so that a new password ends every login."""
-    return _digest(user.password_hash)[:20]
+def name_digest(name: str) -> str:
+    """What attempts to log in are counted under."""
+    return _digest(folded(name.strip()))
+
+
+def add_login(session: Session, user: User) -> str:
+    """Return the secret for the browser's cookie.
+
+    It opens nothing if the user was given a new password, or shut out, since `user` was read.
+    """
+    secret = secrets.token_urlsafe(32)
+    unchanged = select(User.id).filter_by(id=user.id, password_hash=user.password_hash)
+    if session.scalar(unchanged.where(User.is_active).with_for_update(key_share=True)):
+        session.add(Login(sha256=_digest(secret), user_id=user.id))
+    return secret
+
+
+def user_with_login(session: Session, secret: str) -> User | None:
+    owner = select(User).join(Login).where(Login.sha256 == _digest(secret), User.is_active)
+    return session.scalar(owner.where(Login.created_at > utc_now() - LOGIN_LIFETIME))
+
+
+def end_login(session: Session, secret: str) -> None:
+    session.execute(delete(Login).filter_by(sha256=_digest(secret)))
+
+
+def end_logins(session: Session, user: User) -> None:
+    session.flush()  # the change to the user's row waits for any login that is being added
+    session.execute(delete(Login).filter_by(user_id=user.id))
 
 
 def find_user(session: Session, name: str) -> User | None:
@@ -92,7 +122,7 @@ def _hashed(password: str) -> str:
 
 
 def _digest(secret: str) -> str:
-    return hashlib.sha256(secret.encode()).hexdigest()
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
 @cache

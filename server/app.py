@@ -2,7 +2,6 @@
 
 import secrets
 from contextlib import suppress
-from datetime import timedelta
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -36,6 +35,7 @@ from server.pages import account, lab_wide, records, reviewing
 from server.pages import studies as study_pages
 from workers import __version__
 from workers.catalogue import ANALYSES
+from workers.jobs.janitor import LOGIN_LIFETIME
 from workers.parameters import settings_of
 from workers.settings import Settings
 
@@ -76,7 +76,7 @@ def create_app(settings: Settings | None = None) -> Flask:
         SESSION_COOKIE_SECURE=(lab.settings.public_url or "").startswith("https"),
         SESSION_COOKIE_SAMESITE="Lax",
         SESSION_REFRESH_EACH_REQUEST=False,
-        PERMANENT_SESSION_LIFETIME=timedelta(days=30),
+        PERMANENT_SESSION_LIFETIME=LOGIN_LIFETIME,
         MAX_CONTENT_LENGTH=2**24,  # uploads set their own
     )
     hops = lab.settings.proxies

@@ -11,7 +11,7 @@ from werkzeug.exceptions import Unauthorized
 from wtforms import ValidationError
 
 from server import accounts
-from server.context import reader
+from server.context import lab, reader
 from server.errors import wants_json
 from workers.store.tables import User
 
@@ -24,9 +24,18 @@ def public(view: View) -> View:
 
 
 def log_in(user: User) -> None:
-    session.clear()
+    log_out()
+    with lab().database.write() as writer:
+        session["login"] = accounts.add_login(writer, user)
     session.permanent = True
-    session["user"], session["mark"] = user.id, accounts.login_mark(user)
+
+
+def log_out() -> None:
+    """End the login on the server too, so that a copy of the cookie stops working."""
+    if "login" in session:
+        with lab().database.write() as writer:
+            accounts.end_login(writer, session["login"])
+    session.clear()
 
 
 def install(app: Flask) -> None:
@@ -42,9 +51,8 @@ def install(app: Flask) -> None:
         if token is not None:
             g.user = accounts.user_with_token(reader(), token)
         else:
-            known = reader().get(User, session["user"]) if "mark" in session else None
-            is_valid = known and known.is_active and session["mark"] == accounts.login_mark(known)
-            g.user = known if is_valid else None
+            secret = session.get("login")
+            g.user = accounts.user_with_login(reader(), secret) if secret else None
         view = current_app.view_functions.get(request.endpoint or "")
         if g.user is None and not getattr(view, "is_public", False):
             if wants_json():

@@ -1,6 +1,5 @@
 """Slow down the guessing of passwords. Attempts are kept in the database, for all web processes."""
 
-import hashlib
 from datetime import timedelta
 
 from flask import request
@@ -9,7 +8,6 @@ from werkzeug.exceptions import TooManyRequests
 
 from server import accounts
 from server.context import lab, reader
-from workers.formats.names import folded
 from workers.store.tables import LoginAttempt, User, utc_now
 
 _MINUTES = 15
@@ -19,7 +17,7 @@ _PAIR, _NAME, _ADDRESS = 5, 30, 60
 
 def checked_user(name: str, password: str) -> User | None:
     """An attempt counts before the password is checked, so that many at once gain nothing."""
-    digest = hashlib.sha256(folded(name.strip()).encode(errors="replace")).hexdigest()
+    digest = accounts.name_digest(name)
     attempt = LoginAttempt(name_sha256=digest, address=request.remote_addr or "")
     named, here = LoginAttempt.name_sha256 == digest, LoginAttempt.address == attempt.address
     counts = select(*(func.count().filter(own) for own in (named & here, named, here)))

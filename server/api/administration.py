@@ -23,7 +23,9 @@ class NewUser(schemas.Request):
 
 
 class UserChange(schemas.Request):
-    password: str | None = Field(None, description="A new one logs the user out everywhere.")
+    password: str | None = Field(
+        None, description="A new one logs the user out everywhere, and lifts a lockout."
+    )
     is_admin: bool | None = None
     is_active: bool | None = Field(None, description="False shuts out the user and their tokens.")
 
@@ -83,6 +85,8 @@ def change_user(path: ById, body: UserChange) -> Reply:
         for name, value in body.model_dump(exclude_none=True, exclude={"password"}).items():
             setattr(changed, name, value)
             audit.record(session, f"set {name} to {value}", f"user {changed.name}")
+        if not changed.is_active:
+            accounts.end_logins(session, changed)
     return reply(UserRecord.model_validate(changed))
 
 

@@ -42,7 +42,7 @@ def add(name: str, password_stdin: bool, admin: bool, data: Path | None) -> None
 @stdin_option
 @data_option
 def password(name: str, password_stdin: bool, data: Path | None) -> None:
-    """Set a user's password, which logs them out everywhere."""
+    """Set a user's password, which logs them out everywhere and lifts a lockout."""
     from server import accounts
 
     typed = _ask(password_stdin)

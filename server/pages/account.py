@@ -2,7 +2,7 @@
 
 import re
 
-from flask import Blueprint, abort, redirect, render_template, request, session, url_for
+from flask import Blueprint, abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 
@@ -31,14 +31,14 @@ def log_in() -> ResponseReturnValue:
 
 @pages.post("/logout")
 def log_out() -> ResponseReturnValue:
-    session.clear()
+    login.log_out()
     return redirect(url_for(".log_in"))
 
 
 @pages.route("/setup/<secret>", methods=["GET", "POST"])
 @login.public
 def set_up(secret: str) -> ResponseReturnValue:
-    error, form = None, request.form
+    error, added, form = None, None, request.form
     try:
         with lab().database.write() as writer:
             if not accounts.is_setup_link(writer, secret):
@@ -46,10 +46,12 @@ def set_up(secret: str) -> ResponseReturnValue:
             if request.method == "POST":
                 if form["password"] != form["again"]:
                     raise InputError("The two passwords differ. Type them again.")
-                login.log_in(accounts.add_user(writer, form["name"], form["password"], True))
-                return redirect(url_for("study.home"))
+                added = accounts.add_user(writer, form["name"], form["password"], True)
     except InputError as refusal:
         error = str(refusal)
+    if added:
+        login.log_in(added)
+        return redirect(url_for("study.home"))
     page = render_template("setup.html", error=error, shortest=accounts.SHORTEST_PASSWORD)
     return page, 422 if error else 200
 

@@ -1,4 +1,5 @@
 import re
+import time
 from io import BytesIO
 
 import openslide
@@ -9,7 +10,8 @@ from PIL import Image
 from server import accounts
 from server.app import create_app
 from tests.support.portal import Portal
-from tests.support.program import PASSWORD
+from tests.support.program import PASSWORD, gametrics
+from workers.jobs.janitor import tidy
 
 PUBLIC = {"static", "result.static", "openapi", "healthz", "account.log_in", "account.set_up"}
 QUERIES = {"progress": "?jobs=1", "crop": "?x=50&y=50&side=40", "track": "?track=0"}
@@ -146,6 +148,65 @@ def test_a_new_password_or_being_shut_out_ends_logins(portal):
     portal.admin.patch("/api/v1/users/1", json={"is_active": False})
     assert portal.get("studies").status_code == 401
     assert portal.fill(browser, "/login", name="ada", password="another horse").status_code == 401
+
+
+def test_logging_out_ends_that_login_on_the_server(portal):
+    browser, other, copy = portal.browser(), portal.browser(), portal.app.test_client()
+    copy.set_cookie("gametrics", browser.get_cookie("gametrics").value)
+    assert copy.get("/").status_code == 200
+    portal.fill(browser, "/logout")
+    assert (copy.get("/").status_code, other.get("/").status_code) == (302, 200)
+
+
+def test_being_let_back_in_revives_no_login(portal):
+    browser = portal.browser()
+    for is_active in (False, True):
+        portal.admin.patch("/api/v1/users/1", json={"is_active": is_active})
+    assert (browser.get("/").status_code, portal.browser().get("/").status_code) == (302, 200)
+
+
+def test_changing_ones_password_ends_only_the_other_logins(portal):
+    browser, other = portal.browser(), portal.browser()
+    change = {"current": PASSWORD, "password": "another horse"}
+    browser.put("/api/v1/password", json=change, headers={"X-CSRFToken": portal.csrf(browser)})
+    assert (browser.get("/").status_code, other.get("/").status_code) == (200, 302)
+
+
+def test_a_login_does_not_outlive_a_reset_during_its_password_check(portal, monkeypatch):
+    check = accounts.user_with_password
+
+    def check_then_reset(*arguments):
+        known = check(*arguments)
+        portal.sql("UPDATE users SET password_hash = 'another'")
+        return known
+
+    monkeypatch.setattr(accounts, "user_with_password", check_then_reset)
+    assert portal.browser().get("/").status_code == 302
+
+
+def test_logins_expire_and_are_cleared(portal):
+    old = portal.browser()
+    portal.sql("UPDATE logins SET created_at = '2020-01-01 00:00:00'")
+    new = portal.browser()
+    assert old.get("/").status_code == 302
+    tidy(portal.lab.database, portal.lab.settings, time.time())
+    assert (len(portal.sql("SELECT * FROM logins")), new.get("/").status_code) == (1, 200)
+
+
+@pytest.mark.parametrize("way", ["portal", "command"])
+def test_a_password_reset_lifts_that_users_lockout(portal, way):
+    def log_in(name, password):
+        browser = portal.app.test_client()
+        return portal.fill(browser, "/login", name=name, password=password).status_code
+
+    for name in ("Ada", "bob"):
+        assert [log_in(name, "guess") for _ in range(6)][-1] == 429
+    if way == "portal":
+        portal.admin.patch("/api/v1/users/1", json={"password": "another horse"})
+    else:
+        run = {"input": "another horse", "env": portal.lab.settings.as_environment()}
+        gametrics("user", "password", "ada", "--password-stdin", check=True, **run)
+    assert (log_in("ada", "another horse"), log_in("bob", "guess")) == (302, 429)
 
 
 def test_guessing_passwords_is_throttled(portal):

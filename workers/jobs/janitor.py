@@ -1,4 +1,4 @@
-"""Free the space of abandoned uploads, and of what stopped workers left behind."""
+"""Clear away abandoned uploads, expired logins, and what stopped workers left behind."""
 
 import shutil
 from datetime import timedelta
@@ -9,7 +9,9 @@ from sqlalchemy import delete, select
 from workers.settings import Settings
 from workers.store.database import Database
 from workers.store.disk import Disk, discard
-from workers.store.tables import File, Job, LoginAttempt, as_time
+from workers.store.tables import File, Job, Login, LoginAttempt, as_time
+
+LOGIN_LIFETIME = timedelta(days=30)
 
 
 def tidy(database: Database, settings: Settings, now: float) -> None:
@@ -25,6 +27,7 @@ def tidy(database: Database, settings: Settings, now: float) -> None:
                 session.delete(file)
         forgotten = LoginAttempt.created_at < as_time(now) - timedelta(days=1)
         session.execute(delete(LoginAttempt).where(forgotten))
+        session.execute(delete(Login).where(Login.created_at < as_time(now) - LOGIN_LIFETIME))
     with database.read() as session:
         known = set(map(str, session.scalars(select(File.id))))
         finished = dict(session.execute(select(Job.id, Job.results_folder)).all())
