@@ -13,6 +13,7 @@ from server.lab import Lab
 from server.storage import SPARE_BYTES
 from workers.catalogue import QUEUES
 from workers.jobs import claims, presence
+from workers.store import inventory
 from workers.store.tables import UNFINISHED, Job, Part, Root
 
 
@@ -91,6 +92,15 @@ def _database(lab: Lab) -> str:
         return f"{dialect.name} {'.'.join(map(str, dialect.server_version_info or ()))}"
 
 
+def _stored_files(lab: Lab) -> str:
+    with lab.database.read() as session:
+        if faults := inventory.faults(session, lab.disk):
+            raise FileNotFoundError(
+                f"{inventory.describe(faults, lab.disk.root)}. Copy them back from a backup."
+            )
+    return "every upload, result and model that the database lists is there"
+
+
 def _broker(lab: Lab) -> str:
     from workers.jobs.broker import celery_app
 
@@ -118,6 +128,7 @@ def _models(_: Lab) -> str:
 _CHECKS: dict[str, Callable[[Lab], str]] = {
     "Data folder": _data_folder,
     "Database": _database,
+    "Stored files": _stored_files,
     "Broker": _broker,
     "Readers": _readers,
     "Models": _models,

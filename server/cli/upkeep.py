@@ -10,7 +10,7 @@ from server.cli.options import FOLDER, data_option, open_lab, server_settings
 @click.command()
 @data_option
 def doctor(data: Path | None) -> int:
-    """Check the data folder, database, broker, models and workers."""
+    """Check the data folder and its files, the database, broker, models and workers."""
     from server.health import examine
 
     failed = False
@@ -23,27 +23,41 @@ def doctor(data: Path | None) -> int:
 @click.command()
 @click.argument("folder", type=FOLDER)
 @data_option
-def backup(folder: Path, data: Path | None) -> None:
+@click.option("--allow-missing", is_flag=True, help="Go on even if the data folder lacks files.")
+def backup(folder: Path, data: Path | None, allow_missing: bool) -> None:
     """Copy the database, uploads and results to a new folder. The server may keep running."""
+    from server.lab import Lab
     from workers.store.backup import back_up
 
-    if not (source := server_settings(data=data).data).is_dir():
-        raise click.ClickException(f"There is no data folder {source}. Check --data.")
+    if not Lab.exists(settings := server_settings(data=data)):
+        raise click.ClickException(
+            f"{settings.data} holds no server. Check --data and GAMETRICS_DATABASE_URL."
+        )
     lab = open_lab(data=data)
-    back_up(lab.database, lab.disk, folder)
+    _list_faults(back_up(lab.database, lab.disk, folder, allow_missing))
     click.echo(f"The backup is in {folder}")
 
 
 @click.command()
 @click.argument("folder", type=FOLDER)
 @data_option
-def restore(folder: Path, data: Path | None) -> None:
-    """Fill a new, stopped server from a backup."""
+@click.option("--allow-missing", is_flag=True, help="Leave out missing and damaged files.")
+def restore(folder: Path, data: Path | None, allow_missing: bool) -> None:
+    """Check a backup, then fill a new, stopped server from it."""
     from workers.store import backup
 
-    lab = open_lab(data=data)
-    backup.restore(folder, lab.database, lab.disk)
+    target = server_settings(data=data).data
+    nearest = next(path for path in (target, *target.parents) if path.exists())
+    with backup.verified(folder, nearest, allow_missing) as checked:
+        lab = open_lab(data=data)
+        backup.restore(checked, lab.database, lab.disk)
+    _list_faults(checked.faults)
     click.echo(f"Restored to {lab.disk.root}")
+
+
+def _list_faults(faults: dict[Path, str]) -> None:
+    for path, fault in faults.items():
+        click.echo(f"Warning: {path} {fault}.", err=True)
 
 
 COMMANDS = [doctor, backup, restore]

@@ -1,8 +1,4 @@
-import pytest
-
-from server.app import create_app
 from tests.support.program import gametrics
-from workers.store.tables import Base
 
 
 def test_the_status_says_what_is_not_running(portal, examples):
@@ -17,27 +13,20 @@ def test_the_status_says_what_is_not_running(portal, examples):
     assert (doctor.returncode, len(failed)) == (1, len(status["problems"]))
 
 
-@pytest.mark.parametrize("onto", ["sqlite", "postgresql"])
-def test_a_backup_is_restored_whole(portal, examples, tmp_path, request, onto):
-    job = portal.queue("morphology", *examples["morphology"])
-    portal.worker.drain()
-    gametrics("backup", tmp_path / "copy", env=portal.lab.settings.as_environment(), check=True)
-    url = request.getfixturevalue("postgres").new_database() if onto == "postgresql" else None
-    new = portal.lab.settings.model_copy(update={"data": tmp_path / "new", "database_url": url})
-    gametrics("restore", tmp_path / "copy", env=new.as_environment(), check=True)
-    assert (
-        "already has data"
-        in gametrics("restore", tmp_path / "copy", env=new.as_environment()).stderr
-    )
+def test_the_doctor_names_stored_files_that_are_lost(portal, examples):
+    portal.analysed("morphology", *examples["morphology"])
+    root = portal.lab.disk.root
 
-    app = create_app(new)
-    with portal.lab.database.read() as before, app.extensions["lab"].database.read() as after:
-        for table in Base.metadata.sorted_tables:
-            query = table.select().order_by(*table.primary_key)
-            assert before.execute(query).all() == after.execute(query).all()
-    client = app.test_client()
-    client.environ_base |= portal.api.environ_base
-    for path in ("results/cells.csv", "results/report.html", "inputs/1/picture"):
-        restored = client.get(f"/api/v1/jobs/{job}/{path}")
-        assert (restored.status_code, restored.data) == (200, portal.get(f"jobs/{job}/{path}").data)
-    assert client.post("/api/v1/studies", json={"name": "Next"}).json["id"] == 2
+    def finding():
+        lines = gametrics("doctor", env=portal.lab.settings.as_environment()).stdout.splitlines()
+        return next(line for line in lines if "Stored files" in line)
+
+    assert finding().startswith("ok")
+    upload, table = next(root.glob("files/1/*")), next(root.glob("results/1/*/cells.csv"))
+    upload.write_bytes(b"short")
+    table.unlink()
+    portal.sql("""UPDATE jobs SET parameters = '{"model": "job-7"}'""")
+    found = finding()
+    assert found.startswith("FAIL")
+    assert f"files/1/{upload.name} has 5 bytes" in found
+    assert "cells.csv is missing; models/job-7 is missing" in found

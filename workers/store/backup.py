@@ -3,106 +3,208 @@
 A backup is itself a data folder with a SQLite database, so an old one is migrated like any other.
 """
 
+import os
+import re
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from alembic.util import CommandError
 from sqlalchemy import Connection, func, insert, select
+from sqlalchemy.exc import DatabaseError
+from sqlalchemy.orm import Session
 
 from tracker.errors import InputError
-from workers.store.database import Database
+from workers.store import checksums, inventory
+from workers.store.database import Database, last_ids, skip_ids
 from workers.store.disk import Disk
 from workers.store.rows import add_rows
-from workers.store.tables import RESULTS, Base, File, Job, Service
+from workers.store.tables import RESULTS, Base, Event
 
 _DATABASE = "gametrics.db"
+_NOT_COPIED = ("services", "setup_links", "logins")
+"""These belong to the running server. A restored login might be one that was ended since."""
+_LAST_REVISION_WITHOUT_MANIFEST = "0005"
+_SNAPSHOTS = 5
+_IDS_IN_AUDIT_LOG = {
+    "studies": r"^study (\d{1,7}) ",
+    "samples": r" / sample (\d{1,7}) ",
+    "jobs": r" / \w+ job (\d{1,7})$",
+}
 
 
-def back_up(database: Database, disk: Disk, folder: Path) -> None:
-    """The folder gets its name only once it is whole."""
+@dataclass(frozen=True)
+class Backup:
+    """A backup that has been checked, with a copy of its database that is up to date."""
+
+    disk: Disk
+    database: Database
+    faults: dict[Path, str]
+
+
+def back_up(
+    database: Database, disk: Disk, folder: Path, allow_missing: bool = False
+) -> dict[Path, str]:
+    """Return what the data folder itself lacks. The backup gets its name only once it is whole."""
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty. Name a new folder for each backup.")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
         (partial := Path(scratch, "backup")).mkdir(mode=0o700)
-        copy = Database(f"sqlite:///{partial / _DATABASE}")
-        if database.is_sqlite:
-            with (
-                closing(sqlite3.connect(str(database.engine.url.database), timeout=60)) as live,
-                closing(sqlite3.connect(partial / _DATABASE)) as still,
-            ):
-                live.backup(still)
-        else:
-            copy.migrate()
-            snapshot = database.engine.execution_options(isolation_level="REPEATABLE READ")
-            with snapshot.connect() as source, copy.write() as session:
-                _copy_tables(source, session.connection())
-        for path in _kept(copy, disk):
-            try:
-                _copy(path, partial / path.relative_to(disk.root))
-            except FileNotFoundError as error:
-                if path in set(_kept(database, disk)):  # else it was deleted meanwhile
-                    raise InputError(f"{path} is missing. Check the data folder.") from error
-        copy.engine.dispose()
+        lost = _copy_server(database, disk, partial)
+        if lost and not allow_missing:
+            raise InputError(
+                f"The data folder is incomplete: {inventory.describe(lost, disk.root)}. "
+                "Put the files back, or give --allow-missing to back up the rest."
+            )
+        checksums.write_manifest(partial)
         partial.replace(folder)
+    return lost
 
 
-def restore(folder: Path, database: Database, disk: Disk) -> None:
-    """The rows are committed last, so a restore that was cut short can be run again."""
+@contextmanager
+def verified(folder: Path, scratch_parent: Path, allow_missing: bool = False) -> Iterator[Backup]:
+    """Check a backup against its manifest and its own database. The backup is not changed."""
     if not (folder / _DATABASE).is_file():
         raise InputError(f"{folder} is not a backup. Name a folder that `gametrics backup` wrote.")
+    has_manifest = (folder / checksums.MANIFEST).exists()
+    faults = checksums.faults(folder) if has_manifest else {}
+    damaged = InputError(f"{folder / _DATABASE} is damaged. Use another backup.")
+    if folder / _DATABASE in faults:
+        raise damaged
+    with TemporaryDirectory(prefix=".", dir=scratch_parent) as scratch:
+        copy = Database(f"sqlite:///{shutil.copyfile(folder / _DATABASE, Path(scratch, 'copy'))}")
+        try:
+            with copy.engine.connect() as connection:
+                is_sound = connection.exec_driver_sql("PRAGMA quick_check").scalar() == "ok"
+        except DatabaseError as error:
+            raise damaged from error
+        if not is_sound or not (revision := copy.revision()):
+            raise damaged
+        if not has_manifest and revision > _LAST_REVISION_WITHOUT_MANIFEST:
+            faults[folder / checksums.MANIFEST] = "is missing"
+        try:
+            copy.migrate()
+        except CommandError as error:
+            raise InputError(f"A newer Gametrics wrote {folder}. Upgrade this one.") from error
+        with copy.read() as session:
+            faults |= inventory.faults(session, Disk(folder))
+        if faults and not allow_missing:
+            raise InputError(
+                f"The backup is incomplete: {inventory.describe(faults, folder)}. "
+                "Use another, or give --allow-missing to restore the rest."
+            )
+        yield Backup(Disk(folder), copy, faults)
+        copy.engine.dispose()
+
+
+def restore(backup: Backup, database: Database, disk: Disk) -> None:
+    """The rows are committed last, so a restore that was cut short can be run again."""
     with database.read() as session:
-        tables = (
-            table for table in Base.metadata.sorted_tables if table.name in ("users", "studies")
-        )
+        tables = (Base.metadata.tables[name] for name in ("users", "studies"))
         if any(session.scalar(select(func.count()).select_from(table)) for table in tables):
             raise InputError(
                 "This server already has data. Restore into a new data folder and database."
             )
-    with TemporaryDirectory(dir=disk.root) as scratch:
-        copy = Database(f"sqlite:///{shutil.copy(folder / _DATABASE, scratch)}")
-        copy.migrate()
-        for path in _kept(copy, Disk(folder)):
-            with suppress(FileNotFoundError):  # deleted while the backup was made
-                _copy(path, disk.root / path.relative_to(folder))
-        with copy.engine.connect() as source, database.write() as session:
-            _copy_tables(source, session.connection())
+    with backup.database.read() as source:
+        for path in _stored_files(source, backup.disk) - backup.faults.keys():
+            _copy(path, disk.root / path.relative_to(backup.disk.root))
+        with database.write() as session:
+            _copy_tables(source.connection(), session.connection())
+            skip_ids(session.connection(), _mentioned_ids(source, backup.disk))
+
+
+def _copy_server(database: Database, disk: Disk, folder: Path) -> dict[Path, str]:
+    """Copy the database and the files that it lists. Return those that the server itself lacks.
+
+    A file may be deleted or replaced while the others are copied. The database is then copied
+    again, with only the files that have changed, until the two agree.
+    """
+    for _ in range(_SNAPSHOTS):
+        copy = _snapshot(database, folder / _DATABASE)
+        with copy.read() as session:
+            wanted = {folder / p.relative_to(disk.root): p for p in _stored_files(session, disk)}
+            for target, source in wanted.items():
+                with suppress(FileNotFoundError):
+                    _copy(source, target)
+            for path in [*folder.glob("*/**/*")]:
+                if path.is_file() and path not in wanted:
+                    path.unlink()
+            lacking = inventory.faults(session, Disk(folder))
         copy.engine.dispose()
+        with database.read() as session:
+            lost = inventory.faults(session, disk) if lacking else {}
+        if all(disk.root / path.relative_to(folder) in lost for path in lacking):
+            return lost
+    raise InputError("Files kept being deleted during the backup. Try again at a quieter time.")
 
 
-def _kept(database: Database, disk: Disk) -> Iterator[Path]:
+def _snapshot(database: Database, path: Path) -> Database:
+    path.unlink(missing_ok=True)
+    copy = Database(f"sqlite:///{path}")
+    if database.is_sqlite:
+        with (
+            closing(sqlite3.connect(str(database.engine.url.database), timeout=60)) as live,
+            closing(sqlite3.connect(path)) as still,
+        ):
+            live.backup(still)
+    else:
+        copy.migrate()
+        snapshot = database.engine.execution_options(isolation_level="REPEATABLE READ")
+        with snapshot.connect() as source, copy.write() as session:
+            _copy_tables(source, session.connection())
+    return copy
+
+
+def _stored_files(session: Session, disk: Disk) -> set[Path]:
     """Not the caches, unfinished uploads, or files that are read in place."""
-    yield from [*disk.root.glob("secret.key"), *disk.root.glob("models/*")]
-    with database.read() as session:
-        uploaded = select(File).where(File.complete, File.origin.is_(None))
-        yield from (disk.path(file) for file in session.scalars(uploaded).all())
-        ended = select(Job.id, Job.results_folder).where(Job.results_folder.is_not(None))
-        yield from (disk.results(key) / str(name) for key, name in session.execute(ended).all())
+    folders = {disk.root / "models", *(path.parent for path in inventory.results(session, disk))}
+    held = (
+        Path(top, name) for each in folders for top, _, names in os.walk(each) for name in names
+    )
+    return {*inventory.uploads(session, disk), *held, *disk.root.glob("secret.key")}
 
 
 def _copy(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    if not source.is_dir():
+    """A file that was copied before, and has not changed since, is not copied again."""
+
+    def stamp(path: Path) -> tuple[int, int]:
+        return path.stat().st_size, path.stat().st_mtime_ns
+
+    if not target.exists() or stamp(source) != stamp(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(source, target)
-    elif source.parent.parent.name == "results":  # else an unpacked zip, whose files have rows
-        shutil.copytree(source, target, dirs_exist_ok=True)
 
 
 def _copy_tables(source: Connection, target: Connection) -> None:
     for table in Base.metadata.sorted_tables:
-        if table.name in (Service.__tablename__, "setup_links"):
+        if table.name in _NOT_COPIED:
             continue
-        rows = source.execution_options(yield_per=5000).execute(select(table))
+        rows = source.execute(select(table), execution_options={"yield_per": 5000})
         for some in rows.partitions():
             if table.name in RESULTS:
                 add_rows(target, {table.name: (table.c.keys(), [*map(tuple, some)])})
             else:
                 target.execute(insert(table), [row._asdict() for row in some])
-        if target.dialect.name == "postgresql" and "id" in table.c:
-            counter = func.pg_get_serial_sequence(table.name, "id")
-            target.execute(
-                select(func.setval(counter, func.coalesce(func.max(table.c.id), 0) + 1, False))
-            )
+        if target.dialect.name == "postgresql" and "id" in table.c:  # SQLite counts them itself
+            skip_ids(target, {table.name: target.scalar(select(func.max(table.c.id))) or 0})
+    skip_ids(target, last_ids(source))
+
+
+def _mentioned_ids(session: Session, disk: Disk) -> dict[str, int]:
+    """The highest ids that model names and the audit log hold.
+
+    A backup of PostgreSQL by version 0.2 or 0.3 has no other trace of the ids of deleted rows.
+    """
+    subjects = session.scalars(select(Event.subject).distinct()).all()
+    ids = {
+        table: [int(found[1]) for subject in subjects if (found := re.search(pattern, subject))]
+        for table, pattern in _IDS_IN_AUDIT_LOG.items()
+    }
+    models = inventory.models_in_use(session) | {path.name for path in disk.root.glob("models/*")}
+    ids["jobs"] += [int(found[1]) for name in models if (found := re.fullmatch(r"job-(\d+)", name))]
+    return {table: max(numbers, default=0) for table, numbers in ids.items()}

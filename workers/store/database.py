@@ -1,7 +1,7 @@
 """Connections and transactions that behave alike on SQLite and PostgreSQL."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,10 @@ from sqlalchemy.orm import Session
 from sqlalchemy.sql.functions import FunctionElement
 
 _MIGRATION_LOCK = 0x67616D65
+_POSTGRESQL_LAST_IDS = """
+    SELECT table_name, pg_sequence_last_value(pg_get_serial_sequence(quote_ident(table_name), 'id'))
+    FROM information_schema.columns WHERE table_schema = current_schema() AND column_name = 'id'
+"""
 
 
 class Database:
@@ -40,6 +44,13 @@ class Database:
         with self.read() as session:
             return session.execute(select(Clock())).scalar_one()
 
+    def revision(self) -> str | None:
+        """The last migration that was applied, or None if the database has no tables of ours."""
+        from alembic.migration import MigrationContext
+
+        with self.engine.connect() as connection:
+            return MigrationContext.configure(connection).get_current_revision()
+
     def migrate(self, revision: str = "head") -> None:
         """Bring the tables up to date. Any number of processes may do so at once."""
         from alembic import command
@@ -58,12 +69,41 @@ class Database:
             config = Config(attributes={"connection": connection})
             folder = str(Path(__file__).with_name("migrations"))
             config.set_main_option("script_location", folder.replace("%", "%%"))
+            # SQLite forgets the last id of a table that is rebuilt.
+            before = last_ids(connection) if self.is_sqlite else {}
             command.upgrade(config, revision)
+            skip_ids(connection, before)
             connection.commit()
 
     def _begin(self, connection: Connection) -> None:
         if self.is_sqlite:  # else a transaction that reads and then writes can fail at once
             connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def last_ids(connection: Connection) -> dict[str, int]:
+    """The highest id that each table has given out, even if that row has been deleted."""
+    if connection.dialect.name != "sqlite":
+        query = _POSTGRESQL_LAST_IDS
+    elif connection.scalar(text("SELECT 1 FROM sqlite_master WHERE name = 'sqlite_sequence'")):
+        query = "SELECT name, seq FROM sqlite_sequence"
+    else:
+        return {}
+    return {table: last for table, last in connection.execute(text(query)) if last}
+
+
+def skip_ids(connection: Connection, ids: Mapping[str, int]) -> None:
+    """Make each table give its new rows ids above the one given. No counter is ever lowered."""
+    current = last_ids(connection) if ids else {}
+    statements = ["SELECT setval(pg_get_serial_sequence(:table, 'id'), :last)"]
+    if connection.dialect.name == "sqlite":
+        statements = [
+            "DELETE FROM sqlite_sequence WHERE name = :table",
+            "INSERT INTO sqlite_sequence VALUES (:table, :last)",
+        ]
+    for table, last in ids.items():
+        if last > current.get(table, 0):
+            for statement in statements:
+                connection.execute(text(statement), {"table": table, "last": last})
 
 
 def wal_is_safe(version: tuple[int, int, int]) -> bool:
