@@ -11,7 +11,7 @@ from jinja2 import StrictUndefined
 from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.routing import IntegerConverter
 
-from server import context, errors, login
+from server import context, errors, login, reserve
 from server.api import account as own_account
 from server.api import (
     administration,
@@ -87,6 +87,7 @@ def create_app(settings: Settings | None = None) -> Flask:
     app.jinja_env.globals.update(ANALYSES=ANALYSES, settings_of=settings_of, lab=lab.settings)
     context.install(app, lab)
     login.install(app)
+    reserve.install(app, lab.disk.root)
     errors.install(app)
 
     for routes in _ROUTES:

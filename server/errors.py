@@ -7,7 +7,7 @@ from flask import Flask, Response, jsonify, make_response, render_template, requ
 from flask_wtf.csrf import CSRFError
 from pydantic import ValidationError
 from sqlalchemy.exc import NoResultFound, OperationalError
-from werkzeug.exceptions import HTTPException
+from werkzeug.exceptions import ClientDisconnected, HTTPException
 
 from server.api.schemas import PREFIX
 from tracker.errors import InputError
@@ -16,6 +16,16 @@ from workers.parameters import explain
 log = logging.getLogger(__name__)
 
 _FULL = "The server's disk is full. Free some space, then try again."
+
+
+class Unconfirmed(Exception):
+    """A warning that the user must accept before the request is carried out."""
+
+
+def is_disk_full(error: OperationalError | OSError) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return "full" in str(error.orig) or "No space" in str(error.orig)
 
 
 def wants_json() -> bool:
@@ -42,6 +52,15 @@ def install(app: Flask) -> None:
     def refused(error: InputError) -> Response:
         return problem(str(error), 422)
 
+    @app.errorhandler(Unconfirmed)
+    def unconfirmed(warning: Unconfirmed) -> Response:
+        message = f"{warning} To go ahead, send the request again with ?confirm=true."
+        return make_response(jsonify(error=message, warning=str(warning)), 409)
+
+    @app.errorhandler(ClientDisconnected)
+    def cut_off(_: ClientDisconnected) -> Response:
+        return problem("The request stopped arriving. Send it again.", 408)
+
     @app.errorhandler(NoResultFound)
     def gone(_: NoResultFound) -> Response:
         return problem("It has just been deleted.", 404)
@@ -59,13 +78,13 @@ def install(app: Flask) -> None:
     @app.errorhandler(OperationalError)
     def no_database(error: OperationalError) -> Response:
         log.warning("The database could not be reached: %s", error.orig)
-        if "full" in str(error.orig) or "No space" in str(error.orig):
+        if is_disk_full(error):
             return problem(_FULL, 507)
         return problem("The database cannot be reached. Try again in a moment.", 503)
 
     @app.errorhandler(OSError)
     def no_disk(error: OSError) -> Response:
         log.exception("%s %s failed", request.method, request.path)
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if is_disk_full(error):
             return problem(_FULL, 507)
         return problem(f"The server could not use its files ({error.strerror}).", 500)

@@ -5,23 +5,47 @@ export const CSRF = { "X-CSRFToken": document.querySelector("meta[name=csrf-toke
 
 export class Unreachable extends Error {}
 
+export class Refused extends Error {
+  constructor(status, answer) {
+    super(answer.error ?? `The server answered ${status}.`);
+    Object.assign(this, { status, answer });
+  }
+}
+
 export const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
-export async function call(method, path, body) {
-  let response;
-  try {
-    const headers = { ...CSRF, "Content-Type": "application/json" };
-    response = await fetch(`${API}/${path}`, { method, headers, body: JSON.stringify(body) });
-  } catch {
-    response = null;
+// The error that stands for a failed request. Status 0 means that no whole answer came.
+export function failureOf(status, text = "") {
+  if ([0, 408, 502, 503, 504].includes(status)) {
+    return new Unreachable("The server cannot be reached. Try again in a moment.");
   }
-  if (!response || [502, 503, 504].includes(response.status)) {
-    throw new Unreachable("The server cannot be reached. Try again in a moment.");
+  return new Refused(status, parsed(text));
+}
+
+function parsed(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return {};
+  }
+}
+
+export async function fetchText(address, options) {
+  let response, text;
+  try {
+    response = await fetch(address, options);
+    text = await response.text();
+  } catch {
+    throw failureOf(0);
   }
   if (response.status === 401) location.reload(); // which leads to the login page
-  const answer = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Error(answer.error ?? `The server answered ${response.status}.`);
-  return answer;
+  if (!response.ok) throw failureOf(response.status, text);
+  return text;
+}
+
+export async function call(method, path, body, options) {
+  const headers = { ...CSRF, "Content-Type": "application/json" };
+  return parsed(await fetchText(`${API}/${path}`, { method, headers, body: JSON.stringify(body), ...options }));
 }
 
 // Run `action` with the element's buttons disabled, and show in it whatever goes wrong.

@@ -9,7 +9,8 @@ document.addEventListener("submit", (event) => {
   event.preventDefault();
   if (question && !confirm(question)) return;
   attempt(form, async () => {
-    const answer = await call(...request.split(" "), Object.fromEntries(new FormData(form)));
+    const answer = await callHeedingWarning(...request.split(" "), Object.fromEntries(new FormData(form)));
+    if (!answer) return;
     if (!show) goOn(form, answer);
     else {
       const output = form.querySelector("output");
@@ -18,6 +19,17 @@ document.addEventListener("submit", (event) => {
     }
   });
 });
+
+// The server may answer with a warning. The call is then repeated only if the person accepts it.
+async function callHeedingWarning(method, path, body) {
+  try {
+    return await call(method, path, body);
+  } catch (failure) {
+    const warning = failure.answer?.warning;
+    if (!warning) throw failure;
+    return confirm(`${warning} Go ahead?`) ? call(method, `${path}?confirm=true`, body) : null;
+  }
+}
 
 for (const time of document.querySelectorAll("time")) {
   const style = { dateStyle: "medium", timeStyle: "short" };
