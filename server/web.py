@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import struct
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,6 +17,9 @@ from workers.settings import Settings
 if TYPE_CHECKING:
     from flask import Flask
 
+SILENCE_S = 30
+"""A request whose bytes stop coming for this long is given up."""
+
 
 def listen(lab: Lab) -> socket.socket:
     """Open the port and print its address, with the setup link if there is no administrator."""
@@ -28,6 +32,8 @@ def listen(lab: Lab) -> socket.socket:
         raise InputError(f"{shown}:{port}: {cause}. Choose another --port or --host.") from error
     # Without this, an answer waits 40 ms between its headers and its body.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # Without this, a connection that died without a word would keep its upload locked for ever.
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", SILENCE_S, 0))
     with lab.database.write() as session:
         secret = accounts.new_setup_link(session)
     lab.database.engine.dispose()

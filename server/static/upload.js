@@ -1,86 +1,124 @@
-// Resumable uploads of files and folders to a sample.
+// Uploads of files and folders to a sample: what to send, and what the page says meanwhile.
 
-import { API, CSRF } from "./api.js";
+import { call, fetchText, make } from "./api.js";
+import { patiently, transfer, TIMEOUT_MS } from "./transfer.js";
 
 const zone = document.querySelector("#upload");
+const { sample } = zone.dataset;
 const [status, errors] = zone.querySelectorAll("[role]");
 const AT_ONCE = 3;
+const MOST_NAMED = 10;
+const CLUTTER = /(^|\/)(\.|__MACOSX|Thumbs\.db$|desktop\.ini$)/i;
 const waiting = [];
+// The folded names of the files that have been chosen and have not yet arrived.
+const pending = new Set();
 let [running, sent, total] = [0, 0, 0];
 
-function add(files) {
-  if (!running) {
+// A name as the server compares it: letter case and the encoding of accents make no difference.
+const folded = (name) => name.normalize("NFC").toLowerCase().toUpperCase();
+
+async function add(files) {
+  if (!pending.size) {
     [sent, total] = [0, 0];
     errors.replaceChildren();
     errors.hidden = true;
   }
-  for (const [name, file] of files) {
-    if (/(^|\/)(\.|__MACOSX|Thumbs\.db$|desktop\.ini$)/i.test(name)) continue;
-    waiting.push([name, file]);
-    total += file.size;
+  const chosen = files
+    .map(([name, file]) => ({ name, file, key: folded(name) }))
+    .filter(({ name, key }) => !CLUTTER.test(name) && !pending.has(key));
+  if (!chosen.length) return;
+  chosen.forEach(({ key }) => pending.add(key));
+  document.querySelector("#contents").inert = true;
+  const wanted = await withoutUnwantedClashes(chosen).catch((failure) => {
+    complain(`Nothing was uploaded. ${failure.message}`);
+    return [];
+  });
+  chosen.forEach(({ key }) => pending.delete(key));
+  for (const upload of wanted) {
+    pending.add(upload.key);
+    waiting.push(upload);
+    total += upload.file.size;
   }
   while (running < AT_ONCE && waiting.length) drain();
+  if (!pending.size) await refresh();
+}
+
+// Unfinished and damaged files are replaced without a question. For sound ones the person decides.
+async function withoutUnwantedClashes(chosen) {
+  const list = () => call("GET", `samples/${sample}/files`, undefined, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const stored = (await patiently(list, showOutage)).files.map((item) => ({ ...item, key: folded(item.name) }));
+  const uploads = chosen.map((upload) => {
+    const clashes = stored.filter((item) => wouldReplace(upload.key, item.key));
+    const sound = clashes.filter((item) => item.complete && !item.problem);
+    return { ...upload, replace: clashes.length > 0, sound };
+  });
+  const names = [...new Set(uploads.flatMap(({ sound }) => sound.map((item) => item.name)))];
+  if (!names.length) return uploads;
+  const more = names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : "";
+  const clash = `The sample already has ${names.slice(0, MOST_NAMED).join(", ")}${more}.`;
+  const them = names.length > 1 ? "them" : "it";
+  if (confirm(`${clash} Replace ${them}? Results made from the old files stop being current.`)) return uploads;
+  complain(`${clash} You chose to keep ${them}, so the new files of the same names were skipped.`);
+  return uploads.filter(({ sound }) => !sound.length);
+}
+
+// A stored MRXS slide stands for its folder too, and a zip is stored as a folder of its files.
+function wouldReplace(chosen, stored) {
+  if (stored.endsWith(".MRXS") && chosen.startsWith(`${stored.slice(0, -".MRXS".length)}/`)) return true;
+  return chosen === stored || (chosen.endsWith(".ZIP") && stored.startsWith(`${chosen}/`));
 }
 
 async function drain() {
   running += 1;
-  document.querySelector("#contents").inert = true;
   while (waiting.length) {
-    const [name, file] = waiting.shift();
-    await send(name, file).catch((failure) => complain(name, failure));
+    const upload = waiting.shift();
+    await send(upload).catch((failure) => complain(`${upload.name}: ${failure.message}`));
+    pending.delete(upload.key);
   }
   running -= 1;
-  if (!running) await refresh();
+  if (!pending.size) await refresh();
 }
 
-async function send(name, file) {
+function send({ name, file, replace }) {
   let before = 0;
-  const { sample } = zone.dataset;
-  const upload = new tus.Upload(file, {
-    endpoint: `${API}/samples/${sample}/files`,
-    headers: CSRF,
-    metadata: { filename: name },
-    chunkSize: 32 * 2 ** 20,
-    retryDelays: [500, 1000, 2000, 4000, 8000, 15000, 30000, 60000, 60000],
-    fingerprint: async () => [sample, name, file.size, file.lastModified].join(":"),
-    removeFingerprintOnSuccess: true,
-    onShouldRetry({ originalRequest: request, originalResponse: response }) {
-      const code = response?.getStatus() ?? 0;
-      return code === 409 ? request.getMethod() === "PATCH" : [0, 423, 502, 503, 504].includes(code);
-    },
-    onProgress(bytes) {
-      sent += bytes - before;
-      before = bytes;
-      status.hidden = false;
-      status.querySelector("progress").value = sent / (total || 1);
-      status.querySelector("span").textContent = `Uploading ${name}`;
-    },
-  });
-  const [earlier] = await upload.findPreviousUploads();
-  if (earlier) upload.resumeFromPreviousUpload(earlier);
-  await new Promise((onSuccess, onError) => {
-    Object.assign(upload.options, { onSuccess, onError });
-    upload.start();
-  });
+  function onProgress(bytes) {
+    sent += bytes - before;
+    before = bytes;
+    status.querySelector("progress").value = sent / (total || 1);
+    show(`Uploading ${name}`);
+  }
+  const onWait = (isUnreachable) => (isUnreachable ? showOutage() : show(`Waiting for the server to go on with ${name}`));
+  return transfer({ sample, name, file, replace, onProgress, onWait });
 }
 
-function complain(name, failure) {
-  let cause = "The upload broke off. Choose the file again to go on from there.";
-  if (failure.originalResponse?.getHeader("Content-Type") === "application/json") {
-    cause = JSON.parse(failure.originalResponse.getBody() || "{}").error ?? cause;
-  }
-  errors.append(Object.assign(document.createElement("li"), { textContent: `${name}: ${cause}` }));
+function show(text) {
+  status.hidden = false;
+  status.querySelector("span").textContent = text;
+}
+
+function showOutage() {
+  show("The server cannot be reached. Keep this page open: it goes on by itself when the network is back.");
+}
+
+function complain(text) {
+  errors.append(make("li", { textContent: text }));
   errors.hidden = false;
 }
 
 // Only the list of files is replaced, so that messages stay on the page.
 async function refresh() {
-  const html = await (await fetch(location.pathname)).text();
-  const fresh = new DOMParser().parseFromString(html, "text/html").querySelector("#contents");
-  if (running) return;
+  const load = () => fetchText(location.pathname, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const html = await patiently(load, showOutage).catch(() => "");
+  if (pending.size) return;
   status.hidden = true;
-  document.querySelector("#contents").replaceWith(fresh);
-  document.dispatchEvent(new Event("contents"));
+  const [old, fresh] = [document, new DOMParser().parseFromString(html, "text/html")].map((page) => page.querySelector("#contents"));
+  if (fresh) {
+    old.replaceWith(fresh);
+    document.dispatchEvent(new Event("contents"));
+  } else {
+    old.inert = false;
+    complain("The list of files could not be brought up to date. Reload the page.");
+  }
 }
 
 async function* walk(entry) {
@@ -112,4 +150,4 @@ document.addEventListener("drop", async (event) => {
   for (const entry of entries.filter(Boolean)) for await (const found of walk(entry)) files.push(found);
   add(files);
 });
-addEventListener("beforeunload", (event) => running && event.preventDefault());
+addEventListener("beforeunload", (event) => pending.size && event.preventDefault());
