@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from flask import Blueprint, Flask, Response
+from flask import Blueprint, Flask, Response, request
 from flask_openapi3 import Info, OpenAPI
 from jinja2 import StrictUndefined
 from werkzeug.middleware.proxy_fix import ProxyFix
@@ -87,7 +87,7 @@ def create_app(settings: Settings | None = None) -> Flask:
     app.jinja_env.globals.update(ANALYSES=ANALYSES, settings_of=settings_of, lab=lab.settings)
     context.install(app, lab)
     login.install(app)
-    reserve.install(app, lab.disk.root)
+    _lend_reserve(app, lab.disk.root)
     errors.install(app)
 
     for routes in _ROUTES:
@@ -112,6 +112,25 @@ def create_app(settings: Settings | None = None) -> Flask:
         return response
 
     return app
+
+
+def _lend_reserve(app: Flask, data: Path) -> None:
+    """The space is taken back after each request, so that workers do not use it up."""
+    reserve.refill(data, reserve.OPENING_BYTES)
+
+    def is_entitled() -> bool:
+        is_login = request.endpoint in ("account.log_in", "account.log_out")
+        return request.method == "DELETE" or (request.method == "POST" and is_login)
+
+    @app.before_request
+    def lend() -> None:
+        if is_entitled():
+            reserve.release(data)
+
+    @app.teardown_request
+    def take_back(_: BaseException | None) -> None:
+        if is_entitled():
+            reserve.refill(data)
 
 
 def _secret_key(path: Path) -> str:

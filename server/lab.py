@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 from sqlalchemy import select
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
+from server import reserve
 from tracker.errors import InputError
 from workers.settings import Settings
 from workers.store.database import Database
@@ -30,6 +31,7 @@ class Lab:
     def open(cls, settings: Settings) -> Self:
         """Make the data folder and bring the tables up to date. No connection is left open."""
         settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        reserve.release(settings.data, reserve.OPENING_BYTES)
         with _connected(settings) as database:
             database.migrate()
         return cls(settings, database, Disk(settings.data))

@@ -8,31 +8,21 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from flask import Flask, g, request
-
 RESERVE_BYTES = 4 * 2**20
-_LOGGING_IN_OR_OUT = ("account.log_in", "account.log_out")
+OPENING_BYTES = 2**18
+"""Enough for SQLite to open its database, and for the server to start."""
 
 
-def install(app: Flask, data: Path) -> None:
-    """The space is taken back after each request, so that workers do not use it up."""
-    reserve = data / "reserve"
-    _fill(reserve)
-
-    @app.before_request
-    def lend() -> None:
-        is_login = request.method == "POST" and request.endpoint in _LOGGING_IN_OR_OUT
-        g.may_use_reserve = is_login or request.method == "DELETE"
-        if g.may_use_reserve and shutil.disk_usage(data).free < RESERVE_BYTES:
-            reserve.unlink(missing_ok=True)
-
-    @app.teardown_request
-    def take_back(_: BaseException | None) -> None:
-        if g.get("may_use_reserve"):
-            _fill(reserve)
+def release(data: Path, needed_bytes: int = RESERVE_BYTES) -> None:
+    """If less than this much is free, give up as much of the reserve."""
+    if shutil.disk_usage(data).free < needed_bytes:
+        with suppress(FileNotFoundError):
+            reserve = data / "reserve"
+            os.truncate(reserve, max(reserve.stat().st_size - needed_bytes, 0))
 
 
-def _fill(reserve: Path) -> None:
-    """As far as there is room. Random bytes take up space even where the disk compresses."""
-    with suppress(OSError), reserve.open("ab", buffering=0) as file:
-        file.write(os.urandom(max(RESERVE_BYTES - file.tell(), 0)))
+def refill(data: Path, spare_bytes: int = 0) -> None:
+    """As far as that leaves `spare_bytes` free. Random bytes fill a disk that compresses, too."""
+    with suppress(OSError), (data / "reserve").open("ab", buffering=0) as file:
+        room = shutil.disk_usage(data).free - spare_bytes
+        file.write(os.urandom(max(min(RESERVE_BYTES - file.tell(), room), 0)))

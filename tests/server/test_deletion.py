@@ -1,10 +1,12 @@
 import shutil
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from server.app import create_app
 from server.reserve import RESERVE_BYTES
 from tests.support.browser import press
 from tests.support.network import logged_in
@@ -90,10 +92,14 @@ def small(tmp_path, monkeypatch):
         yield Portal(Settings(data=data))
 
 
-def fill(portal):
+def use_up_space(portal):
     with (portal.lab.disk.root / "other").open("ab", buffering=0) as other, suppress(OSError):
         while True:
             other.write(bytes(2**20))
+
+
+def fill(portal):
+    use_up_space(portal)
     assert portal.api.post("/api/v1/studies", json={"name": "x"}).status_code == 507
 
 
@@ -104,7 +110,7 @@ def free_bytes(portal):
 @pytest.mark.parametrize("record", ["files/1", "samples/1", "studies/1"])
 def test_one_can_log_in_and_free_space_on_a_full_disk(small, record):
     small.put(small.sample(), "a.bin", bytes(10**7))
-    for _ in range(2):  # what the first login leaves of the reserve is not up for grabs
+    for _ in range(2):  # the first login must not leave the reserve for others to fill
         fill(small)
         browser = small.browser()
     headers = {"X-CSRFToken": small.csrf(browser)}
@@ -112,6 +118,19 @@ def test_one_can_log_in_and_free_space_on_a_full_disk(small, record):
     assert free_bytes(small) > 9 * 10**6
     assert (small.lab.disk.root / "reserve").stat().st_size == RESERVE_BYTES
     assert small.post("studies", name="Next")["name"] == "Next"
+
+
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+def test_the_portal_starts_on_a_full_disk(small, journal):
+    small.put(small.sample(), "a.bin", bytes(10**7))
+    small.lab.database.engine.dispose()
+    with closing(sqlite3.connect(small.lab.disk.root / "gametrics.db")) as connection:
+        connection.execute(f"PRAGMA journal_mode={journal}")
+    use_up_space(small)
+    small.app = create_app(small.lab.settings)
+    browser = small.browser()
+    headers = {"X-CSRFToken": small.csrf(browser)}
+    assert browser.delete("/api/v1/samples/1", headers=headers).status_code == 204
 
 
 @pytest.mark.parametrize("has_reserve", [True, False])
