@@ -2,17 +2,16 @@
 
 import secrets
 from contextlib import suppress
-from datetime import timedelta
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from flask import Blueprint, Flask, Response
+from flask import Blueprint, Flask, Response, request
 from flask_openapi3 import Info, OpenAPI
 from jinja2 import StrictUndefined
 from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.routing import IntegerConverter
 
-from server import context, errors, login
+from server import context, errors, login, reserve
 from server.api import account as own_account
 from server.api import (
     administration,
@@ -36,6 +35,7 @@ from server.pages import account, lab_wide, records, reviewing
 from server.pages import studies as study_pages
 from workers import __version__
 from workers.catalogue import ANALYSES
+from workers.jobs.janitor import LOGIN_LIFETIME
 from workers.parameters import settings_of
 from workers.settings import Settings
 
@@ -76,7 +76,7 @@ def create_app(settings: Settings | None = None) -> Flask:
         SESSION_COOKIE_SECURE=(lab.settings.public_url or "").startswith("https"),
         SESSION_COOKIE_SAMESITE="Lax",
         SESSION_REFRESH_EACH_REQUEST=False,
-        PERMANENT_SESSION_LIFETIME=timedelta(days=30),
+        PERMANENT_SESSION_LIFETIME=LOGIN_LIFETIME,
         MAX_CONTENT_LENGTH=2**24,  # uploads set their own
     )
     hops = lab.settings.proxies
@@ -87,6 +87,7 @@ def create_app(settings: Settings | None = None) -> Flask:
     app.jinja_env.globals.update(ANALYSES=ANALYSES, settings_of=settings_of, lab=lab.settings)
     context.install(app, lab)
     login.install(app)
+    _lend_reserve(app, lab.disk.root)
     errors.install(app)
 
     for routes in _ROUTES:
@@ -111,6 +112,25 @@ def create_app(settings: Settings | None = None) -> Flask:
         return response
 
     return app
+
+
+def _lend_reserve(app: Flask, data: Path) -> None:
+    """The space is taken back after each request, so that workers do not use it up."""
+    reserve.refill(data, reserve.OPENING_BYTES)
+
+    def is_entitled() -> bool:
+        is_login = request.endpoint in ("account.log_in", "account.log_out")
+        return request.method == "DELETE" or (request.method == "POST" and is_login)
+
+    @app.before_request
+    def lend() -> None:
+        if is_entitled():
+            reserve.release(data)
+
+    @app.teardown_request
+    def take_back(_: BaseException | None) -> None:
+        if is_entitled():
+            reserve.refill(data)
 
 
 def _secret_key(path: Path) -> str:
