@@ -13,6 +13,8 @@ from sqlalchemy.orm import Session, defer
 from server import access, audit
 from server.errors import Unconfirmed, is_disk_full
 from server.lab import Lab
+from workers.store import current_results
+from workers.store.contents import lock_sample
 from workers.store.disk import discard
 from workers.store.inventory import models_in_use
 from workers.store.tables import RESULTS, File, Job, Part, Promotion, Sample, Study
@@ -98,11 +100,16 @@ def _warn_of_promoted_models(session: Session, contents: _Contents) -> None:
 
 def _delete(lab: Lab, record: Study | Sample | Job) -> None:
     """Rows go first, so that a crash leaves spare files and never a result without its files."""
+    sample_id = record.sample_id if isinstance(record, Job) else None
     with lab.database.write() as session:
+        if sample_id:
+            lock_sample(session, sample_id)
         contents = _contents(lab, session, record)
         audit.record(session, "deleted", record)
         table = type(record)
         session.execute(delete(table).where(table.id == record.id))
+        if sample_id:
+            current_results.refresh(session, sample_id)
         # A promotion that is in force stays. Without it, its study would change models unasked.
         superseded = ~_IS_IN_FORCE & Promotion.model.in_(contents.models)
         session.execute(delete(Promotion).where(superseded))

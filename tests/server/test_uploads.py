@@ -2,17 +2,22 @@ import os
 import shutil
 import time
 from base64 import b64encode
+from itertools import islice
+from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
 from server import storage
 from tests.support.slides import write_mrxs
+from tracker.video import open_video
+from workers.follicles.simulator import simulate
 from workers.jobs.janitor import tidy
 
 
-def begin(portal, sample, name, size):
-    about = f"filename {b64encode(name.encode()).decode()}"
+def begin(portal, sample, name, size, replace=False):
+    about = f"filename {b64encode(name.encode()).decode()}" + ",replace dHJ1ZQ==" * replace
     headers = {"Upload-Length": str(size), "Upload-Metadata": about}
     return portal.api.post(f"/api/v1/samples/{sample}/files", headers=headers)
 
@@ -53,13 +58,76 @@ def test_a_browser_may_send_more_than_a_form_holds(portal):
     assert stored(portal) == {"resumed.bin": content, "whole.bin": content}
 
 
-def test_a_file_is_never_overwritten(portal):
+def test_a_sound_file_is_replaced_only_on_request(portal):
     sample = portal.sample()
-    begin(portal, sample, "a/b.tif", 99)
-    assert portal.put(sample, "a/b.tif", b"first").status_code == 201
-    for name in ("a/b.tif", "A/B.TIF", "a", "a/b.tif/c"):
-        assert portal.put(sample, name, b"second").status_code == 409
-    assert stored(portal) == {"b.tif": b"first"}
+    begin(portal, sample, "a/b.bin", 99)
+    assert portal.put(sample, "a/b.bin", b"first").status_code == 201
+    for name in ("a/b.bin", "A/B.BIN", "a", "a/b.bin/c"):
+        for content in (b"other", b"longer"):
+            assert portal.put(sample, name, content).status_code == 409
+    assert portal.put(sample, "a/b.bin", b"first").status_code == 201
+    assert (stored(portal), portal.sql("SELECT name FROM files")) == (
+        {"b.bin": b"first"},
+        [("a/b.bin",)],
+    )
+
+    location = begin(portal, sample, "A/B.bin", 6, replace=True).location
+    append(portal, location, 0, b"sec")
+    assert stored(portal) == {"b.bin": b"first"}, "it stays until the new one is whole"
+    append(portal, location, 3, b"ond")
+    assert stored(portal) == {"b.bin": b"second"}
+
+
+@pytest.mark.parametrize("packed", [False, True], ids=["folder", "zip"])
+def test_a_repaired_slide_replaces_the_damaged_one(portal, tmp_path, packed):
+    sample = portal.sample(species="mouse")
+
+    def upload(seed, cut=False):
+        (folder := tmp_path / str(len(list(tmp_path.iterdir())))).mkdir()
+        image = simulate(np.random.default_rng(seed), (512, 512), 0.75, 18).image
+        write_mrxs(image, folder / "s.mrxs", 0.75)
+        if cut:
+            os.truncate(folder / "s" / "Data0000.dat", 1000)
+        files = {str(path.relative_to(folder)): path for path in sorted(folder.rglob("*.*"))}
+        if packed:
+            files = {"s.zip": Path(shutil.make_archive(str(folder), "zip", folder))}
+        return {
+            portal.put(sample, name, path.read_bytes()).status_code for name, path in files.items()
+        }
+
+    def analysed():
+        job = portal.post("jobs", sample_id=sample, kind="follicles")["id"]
+        portal.worker.drain()
+        return portal.job(job)
+
+    upload(1, cut=True)
+    assert analysed()["state"] == "failed"
+    assert upload(2) == {201}, "it was scanned again, so every file differs"
+    [file] = portal.get(f"samples/{sample}/files").json["files"]
+    job = analysed()
+    assert (file["problem"], job["state"]) == (None, "done")
+    assert (upload(2), 409 in upload(3)) == ({201}, True)
+    assert portal.job(job["id"])["standing"] == "latest"
+    assert (
+        portal.get(f"jobs/{job['id']}/inputs/{job['inputs'][0]['id']}/picture").status_code == 200
+    )
+
+
+def test_replacing_or_removing_one_frame_touches_its_video(portal, examples, tmp_path):
+    [video], settings = examples["motility"]
+    sample, frames = portal.sample(), {}
+    for frame in islice(open_video(video), 20):
+        frames[f"clip/{frame.index}.png"] = cv2.imencode(".png", frame.image)[1].tobytes()
+        portal.put(sample, *[*frames.items()][-1])
+    portal.post("jobs", sample_id=sample, kind="motility", parameters=settings | {"fps": 60})
+    portal.worker.drain()
+    assert portal.api.delete("/api/v1/files/5").status_code == 409
+    portal.put(sample, "clip/5.png?replace=true", frames["clip/6.png"])
+    assert portal.job(1)["standing"] == "outdated"
+    assert portal.get("jobs/1/inputs/1/picture").status_code == 409
+    again = portal.post("jobs/1/retry")["id"]
+    portal.worker.drain()
+    assert portal.table(portal.job(again), "videos.csv")["frames"].tolist() == [20]
 
 
 def test_a_name_cannot_lead_out_of_the_sample(portal):
