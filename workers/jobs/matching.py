@@ -79,6 +79,7 @@ def match(
         for file in held.files
         if file in matched or Path(str(file.origin)).is_relative_to(survey.folder)
     }
+    claimed |= {s.id for s in held.samples if (s.watched or {}).get("folder") == str(survey.folder)}
     samples = {
         s.id: s for s in held.samples if s.schedule_id == held.schedule_id or s.id in claimed
     }
@@ -223,14 +224,17 @@ def _follow_samples(
 
     The name goes first, so that scans which were mixed up can be swapped between two animals.
     """
-    by_name = {(sample.watched or {})["name"]: sample for sample in samples.values()}
-    owners = {name: by_name[name] for name in listed if name in by_name}
-    free = samples.keys() - {sample.id for sample in owners.values()}
     shared = Counter(
         (name, entry.was.sample_id) for name in listed for entry in listed[name] if entry.was
     )
-    for (name, sample_id), _ in shared.most_common():
-        if name not in owners and sample_id in free:
-            owners[name] = samples[sample_id]
-            free.remove(sample_id)
+    namesakes = [((sample.watched or {})["name"], key) for key, sample in samples.items()]
+    owners: dict[str, Sample] = {}
+    free = set(samples)
+    for name, key in [
+        *sorted(namesakes, key=lambda pair: -shared[pair]),
+        *dict(shared.most_common()),
+    ]:
+        if name in listed and name not in owners and key in free:
+            owners[name] = samples[key]
+            free.remove(key)
     return owners

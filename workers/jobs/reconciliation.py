@@ -159,7 +159,7 @@ def _described(session: Session, schedule: Schedule, target: Target) -> Sample:
     if "group" in changes:
         spelling = group_spelling(session, schedule.study_id, changes["group"], sample.id)
         sample.treatment_group = spelling
-    sample.watched, sample.schedule_id = before | now, schedule.id
+    sample.watched, sample.schedule_id = before | now | {"folder": schedule.folder}, schedule.id
     session.add(sample)
     session.flush()
     return sample

@@ -238,8 +238,8 @@ class Sample(Base):
     simulated: Mapped[bool] = mapped_column(default=False)
     schedule_id: Mapped[int | None] = mapped_column(ForeignKey("schedules.id", ondelete="SET NULL"))
     watched: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
-    """What its schedule last said: the `kind`, `name`, `subject`, `group` and `parameters`. Only a
-    change in these is applied, so that what a person has edited in the portal stays."""
+    """What its schedule last said: its `kind`, `folder` and `parameters`, and the sample's `name`,
+    `subject` and `group`. Only a change is applied, so that an edit in the portal stays."""
     problem: Mapped[str | None]
     """Why its schedule cannot tell which files it has."""
     created_at: Mapped[Created]
