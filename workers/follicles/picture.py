@@ -14,6 +14,7 @@ from workers.formats.overlays import (
     ORANGE,
     PURPLE,
     SKY,
+    SLATE,
     WHITE,
     YELLOW,
     Backdrop,
@@ -22,9 +23,13 @@ from workers.formats.overlays import (
 from workers.formats.slide_conversion import open_slide
 from workers.formats.tables import as_rows
 
-CAPTION = "Each ring is centred on an oocyte and is as wide as its follicle."
+CAPTION = (
+    "Each ring is centred on an oocyte and is as wide as its follicle. "
+    "Rings in an excluded section are struck through, and not counted."
+)
 _COLOURS = dict(zip(STAGES, (YELLOW, SKY, ORANGE, PURPLE), strict=True))
-_COLOURS |= {"section": WHITE, "removed": GREY}
+_NOT_COUNTED = "not counted"
+_COLOURS |= {"section": WHITE, "excluded section": GREY, "removed": GREY, _NOT_COUNTED: SLATE}
 
 
 def colour_of(name: str) -> str:
@@ -39,19 +44,29 @@ def backdrop(source: Input) -> Backdrop:
 
 
 def marks(tables: Tables) -> list[Mark]:
-    found, mpp = [], {}
-    for row in as_rows(tables["sections"]):
-        outline, mpp[row["section"]] = json.loads(row["outline"]), row["um_per_px"]
-        text = f"Section {row['section']}" + (", excluded" if row["excluded"] else "")
-        text += ", complete" if row.get("reviewed") else ""
-        x, y = min(outline, key=lambda corner: corner[1])
-        found.append(Mark("section", WHITE, x, y, 0, text, [*outline, outline[0]], tag=text))
-    for row in as_rows(tables["follicles"]):
-        size = row.get("size") or row["diameter_um"] / mpp[row["section"]]
-        label = "removed" if row.get("rejected") else row["stage"]
-        place, about = (row["x"], row["y"], size / 2), {"size": round(size, 1)}
-        found.append(Mark(label, colour_of(label), *place, describe(row), about=about))
-    return found
+    sections = {row["section"]: row for row in as_rows(tables["sections"])}
+    follicles = (_ring(row, sections[row["section"]]) for row in as_rows(tables["follicles"]))
+    return [*map(_outline, sections.values()), *follicles]
+
+
+def _outline(section: Mapping[str, Any]) -> Mark:
+    outline = json.loads(section["outline"])
+    label = "excluded section" if section["excluded"] else "section"
+    text = f"Section {section['section']}" + (", excluded" if section["excluded"] else "")
+    text += ", complete" if section.get("reviewed") else ""
+    x, y = min(outline, key=lambda corner: corner[1])
+    path, about = [*outline, outline[0]], {"excluded": bool(section["excluded"])}
+    return Mark(label, colour_of(label), x, y, 0, text, path, tag=text, about=about)
+
+
+def _ring(row: Mapping[str, Any], section: Mapping[str, Any]) -> Mark:
+    x, y, size = row["x"], row["y"], row.get("size") or row["diameter_um"] / section["um_per_px"]
+    label, text, stroke = "removed" if row.get("rejected") else row["stage"], describe(row), []
+    if section["excluded"] and not row.get("rejected"):
+        label, text = _NOT_COUNTED, f"{text}. Not counted, as its section is excluded."
+        stroke = [[x - size / 2, y + size / 2], [x + size / 2, y - size / 2]]
+    about = {"size": round(size, 1)}
+    return Mark(label, colour_of(label), x, y, size / 2, text, stroke, about=about)
 
 
 def describe(row: Mapping[Any, Any]) -> str:

@@ -16,7 +16,7 @@ LONGEST_PX = 1600
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
 YELLOW, SKY, ORANGE, GREEN, WHITE = "#f0e442", "#56b4e9", "#e69f00", "#009e73", "#ffffff"
-BLUE, PURPLE, GREY = "#0072b2", "#cc79a7", "#8a93a5"
+BLUE, PURPLE, GREY, SLATE = "#0072b2", "#cc79a7", "#8a93a5", "#3b4252"
 
 
 @dataclass(frozen=True)
