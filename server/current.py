@@ -4,31 +4,32 @@ Predictions are never changed. What follows from them is worked out on demand, a
 as the reviews stay the same.
 """
 
-import hashlib
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Lock
 
+import pandas as pd
 from cachetools import LRUCache, cached
+from sqlalchemy import false, true
 
 from server.checks import Correction, corrections
 from server.context import lab, reader
+from server.reviewed_folders import reviewed_folder
+from server.sources import source_of
 from workers import revision
 from workers.analysis import Input, Tables
 from workers.catalogue import ANALYSES
 from workers.formats.summary import Summary
 from workers.formats.tables import in_order
 from workers.jobs.lifecycle import parameters_of
+from workers.motility import reviewing as motility_reviewing
 from workers.reviews import Reviews
-from workers.store.disk import discard
+from workers.store.points import POINTS, in_frames
 from workers.store.reviews import read_reviews, stamps
-from workers.store.rows import read_rows
+from workers.store.rows import Condition, read_rows, read_table
 from workers.store.tables import Job, JobInput
 
 _CACHED_ROWS = 1_500_000
-_WRITING = Lock()
 
 
 def is_reviewable(job: Job) -> bool:
@@ -36,8 +37,23 @@ def is_reviewable(job: Job) -> bool:
 
 
 def rows_of(job: Job, used: JobInput | None = None) -> Tables:
-    """The rows of the job, or of one input. Those that a review rejected are flagged."""
+    """The rows of the job, or of one input. Those that a review rejected are flagged.
+
+    Of a recording's points there are only those in reviewed frames. `with_points` gives others.
+    """
     return _applied(job, *_stamps([job]), used=used)
+
+
+def with_points(job: Job, used: JobInput, chosen: Condition) -> Tables:
+    """The rows of one recording, with the points that meet a condition of `store.points`."""
+    return motility_reviewing.with_points(rows_of(job, used), points_of(job, used, chosen))
+
+
+def points_of(job: Job, used: JobInput | None, chosen: Condition) -> pd.DataFrame:
+    """Points as they were stored, with no review applied."""
+    name = used.name if used else None
+    rows = read_table(reader(), ANALYSES[job.kind], POINTS, job.id, name, chosen)
+    return rows if used else in_order({POINTS: rows}, [each.name for each in job.inputs])[POINTS]
 
 
 def rows_of_each(jobs: Sequence[Job]) -> list[Tables]:
@@ -50,23 +66,20 @@ def summaries(jobs: Sequence[Job]) -> list[Summary]:
 
 
 def folder(job: Job) -> Path:
-    """The results folder as it stands now."""
+    """The results folder as it stands now. It stays until the request has its response."""
     original, [stamp], [correction] = lab().disk.finished(job), _stamps([job]), _corrections([job])
     if not (correction or _reviewed_inputs(job, stamp)):
         return original
-    digest = hashlib.sha256(f"{stamp} {correction and correction.stamp}".encode()).hexdigest()
-    wanted = original.with_name(f"reviewed-{digest[:16]}")
-    with _WRITING:
-        if not wanted.exists():
-            for stale in original.parent.glob("reviewed-*"):
-                discard(stale)
-            with TemporaryDirectory(dir=original.parent) as scratch:
-                (partial := Path(scratch, "results")).mkdir()
-                summary, rows = _revised(job, stamp, correction, partial), _applied(job, stamp)
-                revision.write(ANALYSES[job.kind], summary, _sources(job), rows, original, partial)
-                with suppress(OSError):  # another web process was first
-                    partial.rename(wanted)
-    return wanted
+    sources = _sources(job)
+    state = stamp, correction and correction.stamp, [source.problem for source in sources]
+
+    def write(partial: Path) -> None:
+        summary, rows = _revised(job, stamp, correction, partial), _applied(job, stamp)
+        if ANALYSES[job.kind].moving:
+            rows = motility_reviewing.with_points(rows, points_of(job, None, true()))
+        revision.write(ANALYSES[job.kind], summary, sources, rows, original, partial)
+
+    return reviewed_folder(original, str(state), write)
 
 
 def _stamps(jobs: Sequence[Job]) -> list[str]:
@@ -83,26 +96,29 @@ def _size(tables: Tables) -> int:
     return sum(map(len, tables.values())) + 1000
 
 
+def _scope(job: Job, used: JobInput | None) -> tuple[str | None, int | None]:
+    """What identifies some rows in a cache. A job's only input has the rows of the job."""
+    return job.results_folder, used.id if used and len(job.inputs) > 1 else None
+
+
 @cached(
     LRUCache(_CACHED_ROWS, _size),
-    key=lambda job, stamp, used=None: (job.results_folder, stamp, used and used.id),
+    key=lambda job, stamp, used=None: (_scope(job, used), stamp),
     lock=Lock(),
 )
 def _applied(job: Job, stamp: str, used: JobInput | None = None) -> Tables:
     reviews = _reviews(job, [used] if used else job.inputs) if stamp else {}
-    models = (job.summary or {})["models"]
-    return ANALYSES[job.kind].reviewing.apply(_predicted(job, used), reviews, models)
+    analysis, tables = ANALYSES[job.kind], _predicted(job, used)
+    if analysis.moving and reviews:
+        frames = {each.frame for own in reviews.values() for each in own if each.frame is not None}
+        tables = tables | {POINTS: points_of(job, used, in_frames(frames))}
+    return analysis.reviewing.apply(tables, reviews, (job.summary or {})["models"])
 
 
-@cached(
-    LRUCache(_CACHED_ROWS, _size),
-    key=lambda job, used: (job.results_folder, used and used.id),
-    lock=Lock(),
-)
+@cached(LRUCache(_CACHED_ROWS, _size), key=_scope, lock=Lock())
 def _predicted(job: Job, used: JobInput | None) -> Tables:
-    if used and len(job.inputs) == 1:
-        return _predicted(job, None)
-    rows = read_rows(reader(), ANALYSES[job.kind], job.id, used.name if used else None)
+    name = used.name if used else None
+    rows = read_rows(reader(), ANALYSES[job.kind], job.id, name, {POINTS: false()})
     return rows if used else in_order(rows, [each.name for each in job.inputs])
 
 
@@ -134,4 +150,4 @@ def _revised(job: Job, stamp: str, correction: Correction | None, folder: Path |
 
 
 def _sources(job: Job) -> list[Input]:
-    return [lab().disk.input(used) for used in job.inputs if not used.error]
+    return [source_of(used) for used in job.inputs if not used.error]

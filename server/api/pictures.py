@@ -14,7 +14,7 @@ from server.api.reviews import Pixel
 from server.api.schemas import Reply
 from tracker.errors import InputError
 from tracker.types import Array
-from workers.analysis import Input
+from workers.analysis import Input, Tables
 from workers.catalogue import ANALYSES
 from workers.formats.images import as_jpeg, rescale, resize
 from workers.formats.overlays import Backdrop
@@ -22,6 +22,9 @@ from workers.formats.slide_conversion import open_slide
 from workers.formats.slides import Box, Slide
 from workers.morphology.gallery import portrait
 from workers.morphology.shapes_as_text import Explanation
+from workers.motility.picture import MOST_IMPORTED, TRAIL_S
+from workers.store import points
+from workers.store.tables import Job, JobInput
 
 api = schemas.blueprint("pictures")
 
@@ -55,7 +58,7 @@ def marks(path: ByInput) -> Reply:
     """Get the rings and paths to draw on an input, and where its picture or tiles lie."""
     job, used = access.result(path.id, path.input_id)
     analysis, source = ANALYSES[job.kind], sources.readable(used)
-    tables = current.rows_of(job, used)
+    tables = _first_paths(job, used) if analysis.moving else current.rows_of(job, used)
     view: dict[str, float | None]
     if analysis.zoomable:
         view = _slide(source, used.sha256).bounds._asdict() | {"tile": _TILE_PX, "downsample": 1}
@@ -114,6 +117,13 @@ def tile(path: ByTile) -> Reply:
     if min(box.width, box.height) <= 0:
         abort(404, "There is no such tile.")
     return _jpeg(_read(source, used.sha256, box, 2**path.halvings))
+
+
+def _first_paths(job: Job, used: JobInput) -> Tables:
+    """A recording's rows, with no more points than its marks show."""
+    if current.rows_of(job, used)["videos"]["head_px"].notna().all():
+        return current.with_points(job, used, points.until(TRAIL_S))
+    return current.with_points(job, used, points.of_first_tracks(job.id, used.name, MOST_IMPORTED))
 
 
 def _read(source: Input, sha256: str | None, box: Box, downsample: float) -> Array:

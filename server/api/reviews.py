@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from datetime import timedelta
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Self
 from uuid import uuid4
 
@@ -14,8 +14,8 @@ from server import access, audit, current
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
 from server.context import lab, reader, user
+from server.placing import Placer
 from workers.catalogue import ANALYSES
-from workers.follicles.reviewing import confirmations
 from workers.jobs.lifecycle import parameters_of
 from workers.reviews import Choice, Review, What
 from workers.store.tables import Job, JobInput, StoredReview, User, utc_now
@@ -46,6 +46,9 @@ class NewReview(schemas.Request):
     y: Pixel = 0
     size: Annotated[Pixel, Field(ge=0)] = Field(0, description="The object's width in pixels.")
     frame: Annotated[int, Field(ge=-(2**31), lt=2**31)] | None = None
+    track: Annotated[str, Field(max_length=1000)] | None = Field(
+        None, description="The track's name. It is needed if several are at x, y in that frame."
+    )
     path: list[tuple[Pixel, Pixel]] = Field([], max_length=20_000)
 
     @model_validator(mode="after")
@@ -108,18 +111,22 @@ def add_reviews(path: ById, body: NewReviews) -> Reply:
     if not current.is_reviewable(job):
         abort(409, "Only a finished analysis of a sample can be reviewed.")
     allowed, result = choices(job), cache(access.result)
-    waiting: list[tuple[str, JobInput, Review]] = []
-    for new in {new.key: new for new in body.reviews}.values():
-        _, used = result(job.id, new.input_id)
+    news = list({new.key: new for new in body.reviews}.values())
+    for new in news:
         _check(new, job, allowed)
-        path_ = [list(point) for point in new.path]
-        review = Review(user().name, new.what, new.value, new.x, new.y, new.size, new.frame, path_)
-        confirmed = []
+    waiting: list[tuple[str, JobInput, Review]] = []
+    placer = cache(partial(Placer, job))
+    for new in news:
+        _, used = result(job.id, new.input_id)
+        corners = [] if new.what == "mark" else [list(point) for point in new.path]
+        review = Review(
+            user().name, new.what, new.value, new.x, new.y, new.size, new.frame, corners
+        )
         if new.what == "region":
             _store(job, waiting)  # what is confirmed depends on the reviews before it
             waiting = []
-            confirmed = confirmations(current.rows_of(job, used), review)
-        waiting += [(new.key, used, each) for each in (*confirmed, review)]
+            placer.cache_clear()
+        waiting += [(new.key, used, each) for each in placer(used).placed(review, new.track)]
     _store(job, waiting)
     return "", 204
 

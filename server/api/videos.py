@@ -5,13 +5,13 @@ from threading import BoundedSemaphore
 from flask import abort, send_file
 from pydantic import Field
 
-from server import access, current
+from server import access, current, sources
 from server.api import schemas
 from server.api.pictures import INPUT, ByInput
 from server.api.schemas import Reply
-from server.context import lab
 from workers.catalogue import ANALYSES
-from workers.motility.playback import one_track, paths_between, playable
+from workers.motility.playback import one_track, paths_in, playable
+from workers.store import points
 from workers.store.tables import Job, JobInput
 
 api = schemas.blueprint("videos")
@@ -32,8 +32,9 @@ class OneTrack(schemas.Request):
 def video(path: ByInput) -> Reply:
     """Get a copy of a video that browsers play: H.264, with frame n at n / 30 seconds."""
     _, used = _tracked(path)
+    source = sources.readable(used)
     with _CONVERTING:
-        copy = playable(lab().disk.input(used))
+        copy = playable(source)
     response = send_file(copy, "video/mp4")
     response.cache_control.private = True
     return response
@@ -42,16 +43,16 @@ def video(path: ByInput) -> Reply:
 @api.get(f"{INPUT}/tracks", responses={200: None})
 def tracks(path: ByInput, query: Frames) -> Reply:
     """Get each track's points in some frames."""
-    return schemas.large_reply(
-        {"tracks": paths_between(current.rows_of(*_tracked(path)), query.first, query.last)}
-    )
+    tables = current.with_points(*_tracked(path), points.between(query.first, query.last))
+    return schemas.large_reply({"tracks": paths_in(tables)})
 
 
 @api.get(f"{INPUT}/track", responses={200: None})
 def track(path: ByInput, query: OneTrack) -> Reply:
     """Get one track's path, smoothed path and scores."""
     job, used = _tracked(path)
-    found = one_track(current.rows_of(job, used), query.track, job.parameters["smoothing"])
+    tables = current.with_points(job, used, points.of_track(query.track))
+    found = one_track(tables, query.track, job.parameters["smoothing"])
     return schemas.large_reply(found or abort(404, "There is no such track."))
 
 

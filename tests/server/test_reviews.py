@@ -1,8 +1,15 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import av
 import numpy as np
 import pytest
 
+from server import current
+from server.api import jobs
+from tests.support.tracks import from_one_point
 from workers.motility.simulator import swimming_paths
+from workers.store import rows as stored_rows
+from workers.store.reviews import stamps
 
 
 def on(mark, value, **more):
@@ -69,6 +76,65 @@ def test_reviews_survive_a_run_that_finds_slightly_other_places(portal, slide):
     assert rows[["stage", "predicted"]].to_numpy().tolist() == [["secondary", "primordial"]] * 3
 
 
+def test_an_added_follicle_is_not_counted_again_when_a_later_run_finds_it(portal, examples):
+    job = portal.analysed("follicles", *examples["follicles"])
+    [(key, x, y)] = portal.sql("SELECT id, x, y FROM follicles WHERE stage = 'secondary' LIMIT 1")
+    portal.sql(f"DELETE FROM follicles WHERE id = {key}")
+    count = job["summary"]["total"]["follicles"]
+    added = {"x": x + 17 / 0.5, "y": y, "size": 45 / 0.5, "value": "secondary"}
+    assert portal.review(job, added)["total"]["follicles"] == count
+    again = portal.post("jobs", sample_id=1, kind="follicles")
+    portal.worker.drain()
+    assert portal.job(again["id"])["summary"]["total"]["follicles"] == count
+    assert portal.table(again, "follicles.csv").query("reviewed")["x"].tolist() == [x]
+
+
+def test_an_excluded_sections_follicles_are_drawn_as_not_counted(portal, slide):
+    job, sections, _ = slide
+    exclude = {"what": "section", "value": "exclude", "path": [middle(sections[1])]}
+    before, after = job["summary"]["total"], portal.review(job, exclude)["total"]
+    labels = [mark["label"] for mark in portal.marks(job)]
+    assert labels.count("primordial") == after["primordial"] < before["primordial"]
+    assert labels.count("not counted") == before["follicles"] - after["follicles"]
+    assert "</span>not counted" in portal.get(f"jobs/{job['id']}/results/report.html").text
+
+
+def test_a_download_outlasts_another_persons_review_and_download(portal, slide, monkeypatch):
+    job, _, primordial = slide
+    count, send = job["summary"]["total"]["follicles"], jobs.send_from_directory
+    portal.review(job, on(primordial[0], "none"))
+
+    def overtake():
+        portal.review(job, on(primordial[1], "none"))
+        return len(portal.table(job, "follicles.csv"))
+
+    def send_late(*arguments, **options):
+        monkeypatch.undo()
+        with ThreadPoolExecutor() as pool:
+            assert pool.submit(overtake).result() == count - 2
+        return send(*arguments, **options)
+
+    monkeypatch.setattr(jobs, "send_from_directory", send_late)
+    assert len(portal.table(job, "follicles.csv")) == count - 1
+    assert len(portal.table(job, "follicles.csv")) == count - 2
+    assert len(list(portal.lab.disk.results(job["id"]).glob("reviewed-*"))) == 1
+
+
+def test_undoing_does_not_bring_back_what_was_cached_before(portal, slide):
+    """That may include the undone review, if another person sent it just as it was worked out."""
+    job, _, primordial = slide
+
+    def stamp():
+        with portal.lab.database.read() as session:
+            return stamps(session, [1])[1, "follicles"]
+
+    portal.review(job, on(primordial[0], "none"))
+    before = stamp()
+    portal.review(job, on(primordial[1], "none", key="undo-this"))
+    portal.api.delete("/api/v1/jobs/1/reviews/undo-this")
+    assert stamp() != before
+
+
 def test_sections_are_merged_split_and_excluded(portal, slide):
     job, sections, _ = slide
     before, (x, y) = job["summary"]["total"], middle(sections[2])
@@ -112,6 +178,9 @@ def test_a_count_says_when_it_is_fully_reviewed(portal, slide):
     [
         {"value": "ovum", "size": 9},
         {"value": "primary"},
+        {"value": "primary", "size": 9, "x": -20, "y": 50},
+        {"value": "primary", "size": 9, "x": 50, "y": 1e6},
+        {"what": "section", "value": "exclude", "path": [[-20, 50]]},
         {"what": "region", "path": [[0, 0]]},
         {"what": "section", "value": "split", "path": [[1, 1], [1, 1]]},
     ],
@@ -185,6 +254,49 @@ def test_a_track_is_excluded_and_put_back(portal, examples, tmp_path):
     (tmp_path / "copy.mp4").write_bytes(portal.get(f"{shown}/video").data)
     with av.open(tmp_path / "copy.mp4") as copy:
         assert [round(frame.time * 30, 3) for frame in copy.decode(video=0)] == list(range(120))
+
+
+def test_of_tracks_that_start_at_one_point_the_one_meant_is_excluded(portal, tmp_path):
+    job = portal.analysed("motility", [from_one_point(tmp_path)], {"species": "mouse"})
+    start = {"input_id": 1, "x": 0, "y": 0, "frame": 0, "size": 4, "value": "exclude"}
+    for unclear in (start, start | {"track": "9"}):
+        answer = portal.api.post("/api/v1/jobs/1/reviews", json={"reviews": [unclear]})
+        assert answer.status_code == 422
+    portal.review(job, start | {"track": "2"}, start | {"track": "0"})
+    own_point = dict(zip(("x", "y", "frame"), portal.marks(job)[3]["about"]["at"], strict=True))
+    portal.review(job, start | own_point)
+    assert portal.table(job, "tracks.csv")["track"].tolist() == [1]
+    assert set(portal.table(job, "points.csv")["track"]) == {1}
+    later = portal.get("jobs/1/inputs/1/tracks?first=50&last=60").json["tracks"]
+    assert [track["label"] == "excluded" for track in later] == [True, False, True, True]
+
+
+def test_the_player_reads_only_the_points_that_it_asks_for(portal, tmp_path, monkeypatch):
+    job = portal.analysed("motility", [from_one_point(tmp_path)], {"species": "mouse"})
+    counts = []
+
+    def read_table(session, analysis, name, *more, read=stored_rows.read_table):
+        rows = read(session, analysis, name, *more)
+        counts.append(len(rows) if name == "points" else 0)
+        return rows
+
+    def points_read(address):
+        counts.clear()
+        assert portal.get(address).status_code == 200
+        return sum(counts)
+
+    for module in (current, stored_rows):
+        monkeypatch.setattr(module, "read_table", read_table)
+    monkeypatch.setattr(stored_rows, "_BATCH_ROWS", 7)
+    monkeypatch.setattr("server.api.pictures.MOST_IMPORTED", 2)
+    assert points_read("jobs/1/inputs/1/tracks?first=10&last=19") == 4 * 10
+    assert points_read(f"jobs/1/inputs/1/tracks?first=120&last={10**30}") == 4
+    assert points_read("jobs/1/inputs/1/track?track=1") == 121
+    assert points_read("jobs/1/inputs/1/marks") == 2 * 121
+    review = {"input_id": 1, "x": 0, "y": 0, "frame": 0, "size": 4, "track": "1"}
+    portal.post("jobs/1/reviews", reviews=[review | {"value": "exclude"}])
+    assert points_read("jobs/1") == 4
+    assert len(portal.table(job, "points.csv")) == 3 * 121
 
 
 def test_a_hyperactivation_model_is_fitted_to_two_groups(portal, tmp_path):

@@ -16,11 +16,11 @@ from workers.follicles.summary import counted_follicles, counted_sections
 from workers.formats.overlays import GREY
 from workers.formats.summary import Summary
 from workers.formats.tables import in_order
-from workers.reviews import Checked, Choice, Review, Reviews, found_at
+from workers.reviews import NOTHING, Checked, Choice, Review, Reviews, found_at
 from workers.reviews import places as reviewed_places
 from workers.species import SPECIES
 
-NONE = "none"
+NONE = NOTHING
 _Section = dict[Any, Any]
 
 
@@ -150,16 +150,6 @@ def _section_at(sections: Sequence[_Section], xy: Any) -> _Section:
         return 0 if is_in else float(np.hypot(*(outline - xy).T).min())
 
     return min(sections, key=distance)
-
-
-def confirmations(tables: Tables, region: Review) -> list[Review]:
-    """To call a region complete is to confirm what is shown in it, as it stands."""
-    rows = tables["follicles"]
-    rows = rows[~rows["reviewed"] & outlines.inside(region.path, rows[["x", "y"]].to_numpy())]
-    return [
-        Review(region.user, "mark", row["stage"], row["x"], row["y"], row["size"])
-        for row in rows.to_dict("records")
-    ]
 
 
 def cards(tables: Tables) -> pd.DataFrame:

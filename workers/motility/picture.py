@@ -26,8 +26,8 @@ from workers.formats.tables import as_rows
 from workers.motility import ANALYSIS
 
 _EXTENT = "extent.npy"
-_TRAIL_S = 2
-_MOST_IMPORTED = 2000
+TRAIL_S = 2
+MOST_IMPORTED = 2000
 CAPTION = (
     "Each ring is a head in the first frame, with its path over the next two seconds. "
     "Imported tracks are drawn whole."
@@ -70,7 +70,8 @@ def backdrop(source: Input) -> Backdrop:
 def describer(tables: Tables) -> Callable[[str], dict[str, Any]]:
     """Gives the fields of a track's mark, but for where it is."""
     video, points = tables["videos"].iloc[0], tables["points"]
-    scores = {row["track"]: row for row in as_rows(tables["tracks"])}
+    scored = tables["tracks"][tables["tracks"]["track"].isin(points["track"].unique())]
+    scores = {row["track"]: row for row in as_rows(scored)}
     excluded = set(points.loc[points["rejected"], "track"]) if "rejected" in points else set()
     radius = 2 / video["um_per_px"] if pd.isna(video["head_px"]) else video["head_px"]
 
@@ -84,11 +85,11 @@ def describer(tables: Tables) -> Callable[[str], dict[str, Any]]:
         looks["both"] = looks[
             "hyperactivation" if row and row["hyperactivated"] is True else "grade"
         ]
-        if track in excluded:
-            looks = dict.fromkeys(looks, ("excluded", GREY))
+        looks["excluded"] = "excluded", GREY
         named = {key: {"label": label, "colour": colour} for key, (label, colour) in looks.items()}
-        about = {"track": track, "size": 2 * radius, "looks": named}
-        return named["both"] | {"radius": radius, "text": text, "about": about}
+        about = {"track": track, "size": 2 * radius, "looks": named, "excluded": track in excluded}
+        look = named["excluded" if track in excluded else "both"]
+        return look | {"radius": radius, "text": text, "about": about}
 
     return describe
 
@@ -96,13 +97,17 @@ def describer(tables: Tables) -> Callable[[str], dict[str, Any]]:
 def marks(tables: Tables) -> list[Mark]:
     points, describe = tables["points"], describer(tables)
     if pd.isna(tables["videos"]["head_px"].iloc[0]):
-        points = points[points["track"].isin(points["track"].unique()[:_MOST_IMPORTED])]
+        points = points[points["track"].isin(points["track"].unique()[:MOST_IMPORTED])]
     else:
         at_start = points["track"].isin(points.loc[points["frame"] == 0, "track"])
-        points = points[at_start & (points["time_s"] <= _TRAIL_S)]
+        points = points[at_start & (points["time_s"] <= TRAIL_S)]
     found, xy, frames = [], points[["x", "y"]].to_numpy(), points["frame"].tolist()
+    is_shared = points.duplicated(["frame", "x", "y"], keep=False).to_numpy()
     for track, rows in points.groupby("track", sort=False).indices.items():
         path, fields = xy[rows].tolist(), describe(str(track))
-        fields["about"]["at"] = [*path[0], frames[rows[0]]]
+        own = int(
+            is_shared[rows].argmin()
+        )  # a review names a point, so take one that is not shared
+        fields["about"]["at"] = [*path[own], frames[int(rows[own])]]
         found.append(Mark(x=path[0][0], y=path[0][1], path=path, **fields))
     return found

@@ -48,9 +48,9 @@ def playable(source: Input) -> Path:
     return copy
 
 
-def paths_between(tables: Tables, first: int, last: int) -> list[dict[str, Any]]:
-    """Each track's points in those frames."""
-    points = tables["points"][tables["points"]["frame"].between(first, last)]
+def paths_in(tables: Tables) -> list[dict[str, Any]]:
+    """Each track's points, with their frames."""
+    points = tables["points"]
     frames, xy = points["frame"].to_numpy(), points[["x", "y"]].to_numpy().round(1)
     describe = picture.describer(tables)
     return [

@@ -33,9 +33,17 @@ def read_reviews(
 
 
 def stamps(session: Session, sample_ids: Iterable[int]) -> dict[tuple[int, str], str]:
-    """For each sample and kind that has reviews, text that changes whenever they do."""
+    """For each sample and kind that has reviews, text that changes whenever they do.
+
+    Undoing does not bring an earlier stamp back. What is cached under a stamp may include a review
+    that arrived a moment after the stamp was read, so it must never be used again.
+    """
     table = StoredReview
-    query = select(table.sample_id, table.kind, func.count(), func.sum(table.id))
-    query = query.where(table.sample_id.in_(sample_ids), table.undone_at.is_(None))
+    counts = func.count(), func.count(table.undone_at), func.sum(table.id)
+    query = select(table.sample_id, table.kind, *counts).where(table.sample_id.in_(sample_ids))
     rows = session.execute(query.group_by(table.sample_id, table.kind))
-    return {(sample_id, kind): f"{count}-{total}" for sample_id, kind, count, total in rows}
+    return {
+        (sample_id, kind): f"{count}-{undone}-{total}"
+        for sample_id, kind, count, undone, total in rows
+        if undone < count
+    }
