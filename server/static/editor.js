@@ -1,11 +1,13 @@
 // Inspect and correct the marks in the viewer.
 //
 // A verdict goes to the selected mark. With none selected it becomes the tool, and each click then
-// gives it to a mark or, on a slide, adds a follicle.
+// gives it to a mark or, on a slide, adds a follicle. There a verdict also ends the selection, so
+// that the stage chosen next is a tool and does not overrule it.
 
 import { API, attempt, make } from "./api.js";
-import { allSaved, save, undo } from "./saver.js";
-import { address, changed, figure, inputPoint, look, part, pickable, redraw, select, show, shown } from "./viewer.js";
+import { watch } from "./missing.js";
+import { save, undo } from "./saver.js";
+import { address, changed, figure, inputPoint, isOnSlide, isSame, isShown, look, part, pickable, redraw, select, show, shown } from "./viewer.js";
 import "./keys.js";
 
 const HINTS = {
@@ -15,41 +17,65 @@ const HINTS = {
   split: "Click two points on the line to cut along.",
   complete: "Click a section in which every follicle is now marked rightly.",
 };
-let [tool, points] = [null, []];
+let [tool, points, lastSelected] = [null, [], null];
+
+const sizeOf = (button) => Number(button?.dataset.size) / shown.view?.mpp || 0;
 
 function take(button) {
   [tool, points] = [button === tool ? null : button, []];
   for (const each of figure.querySelectorAll(".tools [aria-pressed]")) each.ariaPressed = each === tool;
-  const adds = Number(tool?.dataset.size) ? ", or on the tissue to add one" : "";
-  part(".hint").textContent = !tool ? "" : (HINTS[tool.dataset.section] ?? `Click on a mark to call it “${tool.title}”${adds}. Escape ends that.`);
+  shown.adding = sizeOf(tool);
+  hint();
+  redraw();
+}
+
+function hint(warning = "") {
+  const adds = Number(tool?.dataset.size) ? ", or on the tissue to add one. Click a large ring on its cross" : "";
+  const use = !tool ? "" : (HINTS[tool.dataset.section] ?? `Click on a mark to call it “${tool.title}”${adds}. Escape ends that.`);
+  part(".hint").textContent = `${warning} ${use}`.trim();
+}
+
+const reload = (job, input) => attempt(figure, () => show(job, input));
+
+// How a mark looks after a verdict, until the server is asked again. The player colours tracks.
+function withVerdict({ about }, { value, title, dataset }) {
+  if (about.track) return { about: { ...about, excluded: value === "exclude" } };
+  return { label: value === "none" ? "removed" : value, colour: dataset.colour, text: title };
 }
 
 function judge(mark, button) {
-  const { label, colour, text } = mark;
-  const [x, y, frame] = mark.about.at ?? [mark.x, mark.y, null];
+  const [{ job, input }, { label, colour, text, about }] = [shown, mark];
+  const [x, y, frame] = about.at ?? [mark.x, mark.y, null];
   const set = (values) => {
     Object.assign(mark, values);
+    figure.dispatchEvent(new CustomEvent("judged", { detail: mark }));
     changed();
     if (shown.selected === mark) select(mark);
   };
-  set({ label: button.value === "none" ? "removed" : button.value, colour: button.dataset.colour, text: button.title });
-  save(shown.job, { input_id: shown.input, x, y, frame, size: mark.about.size, value: button.value }, () => {
+  if (shown.view.tile) select(null);
+  set(withVerdict(mark, button));
+  save(job, { input_id: input, x, y, frame, track: about.track, size: about.size, value: button.value }, () => {
+    // The marks may have been loaded anew since then, or be those of another input.
+    if (!isShown(job, input) || !shown.marks.includes(mark)) return reload(job, input);
     if (!label) shown.marks = shown.marks.filter((each) => each !== mark);
-    set({ label, colour, text });
+    if (!label && shown.selected === mark) select(null);
+    set({ label, colour, text, about });
   });
+  // The server knows which section a follicle belongs to, and so whether it counts.
+  if (shown.marks.some((each) => each.tag && each.about.excluded)) reload(job, input);
 }
 
 function add([x, y]) {
-  const size = Number(tool.dataset.size) / shown.view.mpp;
+  const size = sizeOf(tool);
   shown.marks.push({ x, y, radius: size / 2, path: [], about: { size } });
   judge(shown.marks.at(-1), tool);
 }
 
 // The server works out what these do to the marks.
 function change(review) {
-  const reload = () => attempt(figure, () => allSaved().then(() => show(shown.job, shown.input)));
-  save(shown.job, { input_id: shown.input, ...review }, () => setTimeout(reload));
-  reload();
+  const { job, input } = shown;
+  save(job, { input_id: input, ...review }, () => reload(job, input));
+  reload(job, input);
 }
 
 function holds({ path }, [x, y]) {
@@ -70,7 +96,8 @@ function onSection(point) {
 
 function step(by) {
   const marks = pickable();
-  const mark = marks.at((Math.max(marks.indexOf(shown.selected), by > 0 ? -1 : 0) + by) % marks.length);
+  const from = shown.selected ?? lastSelected;
+  const mark = marks.at((Math.max(marks.findIndex((each) => from && isSame(each, from)), by > 0 ? -1 : 0) + by) % marks.length);
   if (!mark) return;
   select(mark);
   look(mark.x, mark.y, 14 * mark.about.size);
@@ -85,9 +112,13 @@ function completeView() {
 }
 
 figure.addEventListener("picked", ({ detail: { mark, point } }) => {
-  if (tool?.dataset.section) onSection(point);
+  const { section } = tool?.dataset ?? {};
+  const needsSlide = section ? section !== "split" : shown.adding && !mark;
+  if (needsSlide && !isOnSlide(point)) return hint("That is outside the slide.");
+  hint();
+  if (section) onSection(point);
   else if (tool && mark) judge(mark, tool);
-  else if (Number(tool?.dataset.size)) add(point);
+  else if (shown.adding) add(point);
   else select(mark);
 });
 figure.addEventListener("click", ({ target }) => {
@@ -95,7 +126,7 @@ figure.addEventListener("click", ({ target }) => {
   if (button?.value && shown.selected) judge(shown.selected, button);
   else if (button?.value || button?.dataset.section) take(button);
   else if (button?.name === "undo") undo();
-  else if (button?.name === "view") completeView();
+  else if (button?.name === "view" && shown.view) completeView();
   else if (button?.dataset.step) step(Number(button.dataset.step));
 });
 document.addEventListener("keydown", ({ key }) => {
@@ -103,6 +134,8 @@ document.addEventListener("keydown", ({ key }) => {
   take(null);
   select(null);
 });
+figure.addEventListener("selected", () => (lastSelected = shown.selected ?? lastSelected));
+figure.addEventListener("closed", () => ([points, lastSelected, shown.adding] = [[], null, sizeOf(tool)]));
 
 function inspect() {
   const [panel, mark] = [part(".inspector"), shown.selected];
@@ -111,9 +144,9 @@ function inspect() {
   const { crop } = mark.about;
   const queries = !crop ? [] : crop.includes("heat=") ? [crop, `${crop}&explained=true`] : [crop];
   const images = queries.map((query, n) => make("img", { src: `${API}/${address()}/crop?${query}`, alt: n ? "What drove the decision" : "The crop" }));
-  panel.replaceChildren(...images, make("p", { textContent: mark.text }));
+  panel.replaceChildren(...images.map(watch), make("p", { textContent: mark.text }));
 }
-for (const event of ["selected", "shown"]) figure.addEventListener(event, inspect);
+for (const event of ["selected", "shown", "closed"]) figure.addEventListener(event, inspect);
 
 let asked = 0;
 document.addEventListener("saved", async () => {

@@ -12,7 +12,8 @@ async function go(index) {
   const field = fields[(at = index)];
   part(".count").textContent = `${fields.length - at} left`;
   if (!field) return allSaved().then(() => location.reload());
-  if (shown.input !== field.input_id) await allSaved().then(() => show(field.job, field.input_id));
+  const isThere = shown.input === field.input_id || (await show(field.job, field.input_id));
+  if (!isThere || at !== index) return;
   const [[left, top], , [right, bottom]] = field.path;
   shown.lines = [{ path: [...field.path, field.path[0]], colour: "#fff", dashes: [8, 5] }];
   look((left + right) / 2, (top + bottom) / 2, (right - left) * 1.12);
@@ -22,7 +23,7 @@ async function go(index) {
 
 part("[name=done]").addEventListener("click", () => {
   const [index, field] = [at, fields[at]];
-  if (!field || figure.dataset.field !== String(at)) return; // it has not been shown yet
+  if (!field || !shown.view || figure.dataset.field !== String(at)) return; // it is not being shown
   save(field.job, { input_id: field.input_id, what: "region", path: field.path }, () => attempt(figure, () => go(index)));
   attempt(figure, () => go(index + 1));
 });

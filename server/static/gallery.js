@@ -1,19 +1,33 @@
 // A gallery of crops: one key for each decision. The next crops are loaded before they are needed.
 
 import { API, attempt, call, make } from "./api.js";
+import { watch, whyMissing } from "./missing.js";
 import { allSaved, save, undo } from "./saver.js";
 import "./keys.js";
 
 const root = document.querySelector("#gallery");
 const part = (selector) => root.querySelector(selector);
-const [grid, AHEAD] = [part(".crops"), 120];
+const [grid, large, AHEAD, RETRIES] = [part(".crops"), part(".large"), 120, 4];
 const [cards, known, ticked] = [[], new Set(), new Set()];
-let [at, left, loading] = [0, 0, false];
+const gone = new Map(); // for each input whose file is no longer there, the sentence that says so
+let [at, left, loading, isExhausted, retry, ticking] = [0, 0, false, false, null, null];
 
 const cropOf = (card, more = "") => `${API}/jobs/${card.job}/inputs/${card.input_id}/crop?${card.crop}${more}`;
 
-async function load() {
+// A request that fails is repeated a few times, and after that at the next key or click.
+async function loadMore(failures = 0) {
+  if (loading || isExhausted) return;
+  clearTimeout(retry);
   loading = true;
+  await attempt(root, load);
+  loading = false;
+  const hasFailed = !part(".error").hidden;
+  part("[name=again]").hidden = !hasFailed;
+  if (!hasFailed) go(at);
+  else if (failures < RETRIES) retry = setTimeout(loadMore, 1000 * 2 ** failures, failures + 1);
+}
+
+async function load() {
   await allSaved();
   const isOneClass = "label" in root.dataset;
   const held = cards.filter((card) => isOneClass || !card.decided).length;
@@ -27,12 +41,11 @@ async function load() {
     known.add(id);
     const index = cards.push(card) - 1;
     card.element = make("button", { tabIndex: -1, onclick: () => go(index) });
-    card.element.append(make("img", { src: cropOf(card), alt: `Crop ${index + 1}`, loading: "lazy" }), make("span"));
+    card.element.append(watch(make("img", { src: cropOf(card), alt: `Crop ${index + 1}`, loading: "lazy" })), make("span"));
     grid.append(card.element);
     label(card);
   }
-  loading = cards.length === before; // with nothing new, there is nothing more to ask for
-  go(at);
+  isExhausted = cards.length === before;
 }
 
 function label(card) {
@@ -46,19 +59,43 @@ function go(index) {
   const card = cards[at];
   part(".count").textContent = left ? `${left.toLocaleString()} left` : "None left";
   [part(".focus").hidden, part(".finished").hidden] = [!card, Boolean(card) || left > 0];
-  tick();
+  if (card !== ticking) tick();
+  ticking = card;
   root.dataset.ready = "";
+  if (cards.length - at < 30) loadMore();
   if (!card) return;
   card.element.ariaCurrent = "true";
   grid.scrollTop = card.element.offsetTop - grid.clientHeight / 3;
-  part(".large").src = cropOf(card);
-  part(".explained").hidden = !card.crop.includes("heat=");
-  if (!part(".explained").hidden) part(".explained").src = cropOf(card, "&explained=true");
+  showCrop(card);
   const said = Object.entries(card.said ?? {}).map(([name, value]) => `${name}: ${value}`);
   part(".about").replaceChildren(...[card.text, card.where, ...said].filter(Boolean).map((textContent) => make("p", { textContent })));
   for (const next of cards.slice(at + 1, at + 8)) next.element.firstChild.loading = "eager";
-  if (cards.length - at < 30 && !loading) attempt(root, load);
 }
+
+function showCrop(card) {
+  showInstead(gone.get(card.input_id));
+  if (gone.has(card.input_id)) return;
+  large.src = cropOf(card);
+  part(".explained").hidden = !card.crop.includes("heat=");
+  if (!part(".explained").hidden) part(".explained").src = cropOf(card, "&explained=true");
+}
+
+function showInstead(message = "") {
+  [part(".absent").textContent, part(".absent").hidden, part(".pair").hidden] = [message, !message, Boolean(message)];
+}
+
+large.addEventListener("error", async () => {
+  const card = cards[at];
+  if (!card) return;
+  const { message, isLasting } = await whyMissing(cropOf(card), "This crop could not be loaded. Click on it to try again.");
+  if (isLasting) gone.set(card.input_id, message);
+  if (card === cards[at]) showInstead(message);
+});
+large.addEventListener("load", () => {
+  const small = cards[at]?.element.firstChild;
+  if (small?.matches(".missing")) small.src = cropOf(cards[at]);
+});
+[large, part(".explained")].forEach(watch);
 
 function tick(value) {
   if (!value) ticked.clear();
@@ -68,7 +105,9 @@ function tick(value) {
 
 function decide(value) {
   const [card, index] = [cards[at], at];
-  if (!card || !value) return;
+  if (!card) return loadMore();
+  if (part(".pair").hidden) return goOn(); // nobody can judge a crop that is not shown
+  if (!value) return;
   const { input_id, x, y, size, decided: before } = card;
   const set = (decided) => {
     left += Boolean(card.decided) - Boolean(decided);
@@ -80,9 +119,15 @@ function decide(value) {
     set(before);
     go(index);
   });
-  const next = cards.findIndex((each, place) => place > at && !each.decided);
-  const skipped = cards.findIndex((each) => !each.decided);
-  go([next, skipped, cards.length].find((place) => place >= 0));
+  goOn();
+}
+
+function goOn() {
+  const isOpen = (card) => !card.decided && !gone.has(card.input_id);
+  const next = cards.findIndex((card, place) => place > at && isOpen(card));
+  const unseen = cards.findLastIndex((card) => !card.decided);
+  go([next, cards.findIndex(isOpen), unseen, cards.length].find((place) => place >= 0));
+  if (next < 0) loadMore();
 }
 
 root.addEventListener("click", ({ target }) => {
@@ -92,6 +137,7 @@ root.addEventListener("click", ({ target }) => {
   else if (button.value) decide(button.value);
   else if (button.name === "accept") decide(ticked.size ? [...ticked].sort().join("; ") : cards[at]?.agreed);
   else if (button.name === "undo") undo();
+  else if (button.name === "again" || !cards.length) loadMore();
   else go(Math.min(at + Number(button.dataset.step), cards.length - 1));
 });
-attempt(root, load);
+loadMore();

@@ -1,7 +1,8 @@
 // Plays a video under its tracks, and shows one track's paths and scores.
 
 import { API, attempt, call, make } from "./api.js";
-import { address, changed, figure, part, redraw, shown, viewer } from "./viewer.js";
+import { afterSaving } from "./saver.js";
+import { address, changed, explain, figure, part, redraw, shown, viewer } from "./viewer.js";
 
 const [PLAY_FPS, CHUNK, TRAIL_S] = [30, 300, 1];
 const [slider, button, speed, colours] = [".frame", ".play", ".speed", ".colours"].map(part);
@@ -11,26 +12,32 @@ function chunk(number) {
   if (!chunks.has(number)) {
     const first = Math.max(number * CHUNK - Math.ceil(TRAIL_S * shown.view.fps), 0);
     const own = chunks;
-    own.set(number, call("GET", `${address()}/tracks?first=${first}&last=${(number + 1) * CHUNK}`));
-    own.get(number).catch(() => own.delete(number));
+    const path = `${address()}/tracks?first=${first}&last=${(number + 1) * CHUNK}`;
+    own.set(number, afterSaving(() => call("GET", path)));
     for (const old of own.keys()) if (Math.abs(old - number) > 3) own.delete(old);
   }
   return chunks.get(number);
 }
 
+const lookOf = ({ about }) => about.looks[about.excluded ? "excluded" : colours.value];
+
 async function showFrame(index) {
   frame = index = Math.min(index, shown.view.frames - 1);
   const [number, own] = [Math.floor(index / CHUNK), chunks];
-  const { tracks } = await chunk(number);
+  const { tracks } = await chunk(number).catch((failure) => {
+    own.delete(number);
+    video?.pause(); // or each frame would ask again
+    throw failure;
+  });
   if (index !== frame || own !== chunks) return;
-  if (!video.paused && (number + 1) * CHUNK < shown.view.frames) chunk(number + 1);
+  if (!video.paused && (number + 1) * CHUNK < shown.view.frames) chunk(number + 1).catch(() => {}); // it is reported when it is reached
   const oldest = index - TRAIL_S * shown.view.fps;
   shown.marks = tracks.flatMap((track) => {
     const end = track.frames.findLastIndex((each) => each <= index);
     if (end < 0 || track.frames[end] < index - 3) return [];
     const [[x, y], start] = [track.path[end], track.frames.findIndex((each) => each >= oldest)];
     const about = { ...track.about, at: [x, y, track.frames[end]] };
-    return { ...track, ...track.about.looks[colours.value], x, y, about, path: track.path.slice(start, end + 1) };
+    return { ...track, ...lookOf(track), x, y, about, path: track.path.slice(start, end + 1) };
   });
   const wanted = shown.selected?.about.track;
   if (wanted) shown.selected = shown.marks.find((mark) => mark.about.track === wanted) ?? shown.selected;
@@ -43,12 +50,14 @@ async function showFrame(index) {
 
 const setSpeed = () => (video.playbackRate = Math.min(Math.max((speed.value * shown.view.fps) / PLAY_FPS, 0.0625), 16));
 
-figure.addEventListener("shown", () => {
+figure.addEventListener("closed", () => {
   video?.pause();
   viewer.clearOverlays();
-  [video, chunks] = [null, new Map()];
-  part(".player").hidden = !shown.view.frames;
-  if (!shown.view.frames) return;
+  [video, chunks, part(".player").hidden] = [null, new Map(), true];
+});
+figure.addEventListener("shown", () => {
+  if (video || !shown.view.frames) return recolour();
+  part(".player").hidden = false;
   const own = (video = make("video", { src: `${API}/${address()}/video`, muted: true, loop: true, playsInline: true }));
   const follow = (_, { mediaTime }) => {
     if (own === video) attempt(figure, () => showFrame(Math.round(mediaTime * PLAY_FPS)));
@@ -57,7 +66,7 @@ figure.addEventListener("shown", () => {
   own.requestVideoFrameCallback(follow);
   own.onplay = own.onpause = () => (button.firstChild.textContent = own.paused ? "Play " : "Pause ");
   own.onloadedmetadata = setSpeed;
-  own.onerror = () => attempt(figure, () => Promise.reject(new Error("The video could not be played. Reload the page.")));
+  own.onerror = () => own === video && explain(own.src, "The video could not be played. Reload the page.");
   slider.max = shown.view.frames - 1;
   viewer.addOverlay(own, viewer.world.getItemAt(0).getBounds());
   attempt(figure, () => showFrame(0));
@@ -68,16 +77,17 @@ speed.addEventListener("change", setSpeed);
 
 function recolour() {
   if (video) return attempt(figure, () => showFrame(frame));
-  for (const mark of shown.marks) Object.assign(mark, mark.about.looks[colours.value]);
+  for (const mark of shown.marks) Object.assign(mark, lookOf(mark));
   changed();
 }
 colours.addEventListener("change", recolour);
+figure.addEventListener("judged", ({ detail: mark }) => Object.assign(mark, lookOf(mark)));
 document.addEventListener("saved", () => {
   chunks = new Map();
   if (video) recolour();
 });
 
-figure.addEventListener("selected", async () => {
+async function inspectTrack() {
   const { selected } = shown;
   shown.lines = [];
   if (!selected) return;
@@ -93,4 +103,5 @@ figure.addEventListener("selected", async () => {
     part(".inspector").replaceChildren(make("p", { textContent: about }), list);
     redraw();
   });
-});
+}
+for (const event of ["selected", "shown"]) figure.addEventListener(event, inspectTrack);

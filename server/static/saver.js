@@ -4,7 +4,7 @@ import { call, Unreachable } from "./api.js";
 
 const [outbox, undoable] = [[], []];
 const status = document.querySelector("#saving");
-let sending = null;
+let [sending, posted] = [null, 0];
 
 // `revert` takes the decision back on the page: if it is undone, or if the server refuses it.
 export function save(job, review, revert) {
@@ -17,13 +17,24 @@ export function save(job, review, revert) {
 export function undo() {
   const entry = undoable.pop();
   if (!entry) return;
-  entry.revert();
   post({ job: entry.job, undone: entry.review.key });
+  entry.revert(); // after posting, so that whatever it loads waits for the undoing
+}
+
+// Ask the server for something that reflects every decision so far, also one made while waiting.
+export async function afterSaving(ask) {
+  for (;;) {
+    await allSaved();
+    const before = posted;
+    const answer = await ask();
+    if (posted === before && !sending) return answer;
+  }
 }
 
 export const allSaved = () => sending ?? Promise.resolve();
 
 function post(entry) {
+  posted += 1;
   outbox.push(entry);
   sending ??= send();
 }

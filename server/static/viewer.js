@@ -1,10 +1,12 @@
 // A result drawn on its image. Marks are in the input's pixels, where whole numbers are centres.
 
 import { API, attempt, call, make } from "./api.js";
+import { watch, whyMissing } from "./missing.js";
+import { afterSaving } from "./saver.js";
 
 export const figure = document.querySelector("#viewer");
 export const part = (selector) => figure.querySelector(selector);
-const [canvas, tip, scale] = ["canvas", ".tip", ".scale"].map(part);
+const [canvas, tip, scale, absent] = ["canvas", ".tip", ".scale", ".absent"].map(part);
 export const viewer = OpenSeadragon({
   element: part(".image"),
   drawer: "canvas",
@@ -16,26 +18,75 @@ export const viewer = OpenSeadragon({
 });
 
 // `lines` are drawn over the marks: each has a path, a colour and perhaps dashes.
-export const shown = { job: null, input: null, view: null, marks: [], lines: [], selected: null, opacity: 1 };
+// `adding` is the diameter of the follicle that a click would add, or 0.
+export const shown = { job: null, input: null, view: null, marks: [], lines: [], selected: null, opacity: 1, adding: 0 };
 export const address = () => `jobs/${shown.job}/inputs/${shown.input}`;
 const hidden = new Set();
 const tell = (name, detail) => figure.dispatchEvent(new CustomEvent(name, { detail }));
-let [wanted, isQueued] = [null, false];
+let [wanted, opening, isQueued] = [null, null, false];
 
+// Show an input with its marks as the server has them, and say whether that worked.
 export async function show(job, input) {
-  const isNew = `${job} ${input}` !== `${shown.job} ${shown.input}`;
-  const request = (wanted = call("GET", `jobs/${job}/inputs/${input}/marks`));
-  const { view, marks } = await request;
-  if (wanted !== request) return;
-  Object.assign(shown, { job, input: Number(input), view, marks, lines: [], selected: null });
-  if (isNew) {
-    viewer.close();
-    const opened = new Promise((resolve) => viewer.addOnceHandler("open", resolve));
-    viewer.open({ tileSource: view.tile ? tiles(view) : { type: "image", url: `${API}/${address()}/picture` } });
-    await opened;
-  }
+  const request = (wanted = afterSaving(() => call("GET", `jobs/${job}/inputs/${input}/marks`)));
+  const { view, marks, failure } = await request.catch((error) => ({ failure: error }));
+  if (wanted !== request) return false;
+  const isNew = !isShown(job, input);
+  if (failure && !isNew) throw failure;
+  name(input);
+  if (failure) return showInstead(failure.message);
+  const { selected: before, lines } = isNew ? { lines: [] } : shown;
+  const selected = marks.find((mark) => before && isSame(mark, before)) ?? null;
+  Object.assign(shown, { job, input: Number(input), view, marks, lines, selected });
+  if (isNew) opening = open();
+  if (!(await opening) || wanted !== request) return false;
   changed();
   tell("shown");
+  return true;
+}
+
+export const isShown = (job, input) => `${job} ${input}` === `${shown.job} ${shown.input}`;
+export const isSame = (one, other) => (one.about.track ? one.about.track === other.about.track : one.x === other.x && one.y === other.y);
+
+function name(input) {
+  for (const button of figure.querySelectorAll(".strip button")) {
+    button.ariaPressed = button.dataset.input === String(input);
+    if (button.ariaPressed === "true") part("figcaption strong").textContent = `${button.title}.`;
+  }
+}
+
+function close() {
+  viewer.close();
+  tip.hidden = true;
+  tell("closed");
+}
+
+function open() {
+  const { view } = shown;
+  close();
+  absent.hidden = true;
+  return new Promise((resolve) => {
+    const url = `${API}/${address()}/picture`;
+    const error = () => explain(url, "The image could not be loaded. Reload the page.").then(() => resolve(false));
+    viewer.open({ tileSource: view.tile ? tiles(view) : { type: "image", url }, success: () => resolve(true), error });
+  });
+}
+
+// Put a sentence in the place of the picture.
+function showInstead(message) {
+  Object.assign(shown, { job: null, input: null, view: null, marks: [], lines: [], selected: null });
+  close();
+  changed();
+  [absent.textContent, absent.hidden, scale.hidden] = [message, false, true];
+  return false;
+}
+
+// Say why a part of the picture at this address did not load.
+export async function explain(url, otherwise) {
+  const { job, input } = shown;
+  const { message, isLasting } = await whyMissing(url, otherwise);
+  if (!isShown(job, input)) return;
+  if (isLasting || !viewer.world.getItemCount()) showInstead(message);
+  else attempt(figure, () => Promise.reject(new Error(message)));
 }
 
 function tiles({ width, height, tile }) {
@@ -71,7 +122,7 @@ export function redraw() {
 // How the input's pixels map onto the screen just now: left + x * zoom, and top + y * zoom.
 function projection() {
   const [image, { view }] = [viewer.world.getItemAt(0), shown];
-  if (!image) return null;
+  if (!image || !view) return null;
   const at = (x) => viewer.viewport.pixelFromPointNoRotate(image.imageToViewportCoordinates(x, 0, true), true);
   const [corner, zoom] = [at(0), (at(1000).x - at(0).x) / 1000 / view.downsample];
   return { zoom, left: corner.x + (0.5 - view.x) * zoom, top: corner.y + (0.5 - view.y) * zoom };
@@ -80,6 +131,11 @@ function projection() {
 export function inputPoint(across, down) {
   const { zoom, left, top } = projection();
   return [(across - left) / zoom, (down - top) / zoom].map((value) => Math.round(value * 10) / 10);
+}
+
+export function isOnSlide([x, y]) {
+  const [across, down] = [x + 0.5 - shown.view.x, y + 0.5 - shown.view.y];
+  return across >= 0 && down >= 0 && across <= shown.view.width && down <= shown.view.height;
 }
 
 export function look(x, y, side) {
@@ -117,6 +173,7 @@ function draw() {
     if (radius >= 5) {
       lines.moveTo(x + radius, y);
       lines.arc(x, y, radius, 0, 2 * Math.PI);
+      if (hasRoomInside(mark)) lines.addPath(new Path2D(`M${x - 4} ${y}h8m-4 -4v8`));
     } else if (!dotted[(y >> 2) * across + (x >> 2)]) {
       dotted[(y >> 2) * across + (x >> 2)] = 1;
       dots.push(x, y);
@@ -161,18 +218,32 @@ function drawScale(umPerPixel) {
 
 export const pickable = () => shown.marks.filter((mark) => mark.about.size && !hidden.has(mark.label));
 
+// A follicle can be added inside a ring that is over twice as wide, which is then picked at its centre.
+const hasRoomInside = (mark) => shown.adding > 0 && mark.about.size > 2 * shown.adding;
+
+function distanceToPath(path, x, y) {
+  return path.reduce((least, [fromX, fromY], index) => {
+    const [toX, toY] = path[index + 1] ?? path[index];
+    const [dx, dy] = [toX - fromX, toY - fromY];
+    const along = Math.min(Math.max(((x - fromX) * dx + (y - fromY) * dy) / (dx * dx + dy * dy || 1), 0), 1);
+    return Math.min(least, Math.hypot(fromX + along * dx - x, fromY + along * dy - y));
+  }, Infinity);
+}
+
 // The mark under a point of the screen. A track can also be picked by its path.
 function markAt(across, down) {
   const view = projection();
   if (!view) return null;
-  const [x, y] = inputPoint(across, down);
+  const [x, y, slack] = [(across - view.left) / view.zoom, (down - view.top) / view.zoom, 6 / view.zoom];
   let [nearest, least] = [null, Infinity];
   for (const mark of pickable()) {
+    const reach = hasRoomInside(mark) ? shown.adding / 2 : Math.max(mark.about.size / 2, mark.radius);
     let distance = Math.hypot(mark.x - x, mark.y - y);
-    if (distance > Math.max(mark.about.size / 2, mark.radius, 6 / view.zoom)) distance = Infinity;
-    for (const point of mark.about.track ? mark.path : []) {
-      const gap = Math.hypot(point[0] - x, point[1] - y);
-      if (gap < 6 / view.zoom) distance = Math.min(distance, gap + mark.radius);
+    if (distance > Math.max(reach, slack)) distance = Infinity;
+    if (mark.about.track) {
+      const gap = distanceToPath(mark.path, x, y);
+      // Of tracks that start at one point, the one whose path is nearest wins.
+      distance = Math.min(distance, gap < slack ? gap + mark.radius : Infinity) + gap / 1000;
     }
     if (distance < least) [nearest, least] = [mark, distance];
   }
@@ -188,8 +259,12 @@ export function select(mark) {
 const pick = (across, down) => tell("picked", { mark: markAt(across, down), point: inputPoint(across, down) });
 
 for (const event of ["update-viewport", "close"]) viewer.addHandler(event, draw);
-viewer.addHandler("open-failed", () => {
-  attempt(figure, () => Promise.reject(new Error("The image could not be loaded. Reload the page.")));
+let isExplaining = false; // many tiles fail together, for one reason
+viewer.addHandler("tile-load-failed", async ({ tile, tiledImage }) => {
+  if (isExplaining || tiledImage !== viewer.world.getItemAt(0)) return;
+  isExplaining = true;
+  await explain(tile.getUrl(), "A part of the image could not be loaded. Reload the page.");
+  isExplaining = false;
 });
 viewer.addHandler("canvas-click", ({ quick, position }) => quick && projection() && pick(position.x, position.y));
 viewer.addHandler("canvas-key", (event) => {
@@ -205,15 +280,13 @@ part(".stage").addEventListener("pointermove", (event) => {
 part(".stage").addEventListener("pointerleave", () => (tip.hidden = true));
 figure.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
-  if (button?.dataset.input) {
-    part("figcaption strong").textContent = `${button.title}.`;
-    for (const each of part(".strip").children) each.ariaPressed = each === button;
-    attempt(figure, () => show(figure.dataset.job, button.dataset.input));
-  } else if (button?.dataset.zoom === "0") viewer.viewport.goHome();
+  if (button?.dataset.input) attempt(figure, () => show(figure.dataset.job, button.dataset.input));
+  else if (button?.dataset.zoom === "0") viewer.viewport.goHome();
   else if (button?.dataset.zoom) viewer.viewport.zoomBy(Number(button.dataset.zoom)).applyConstraints();
 });
 part(".opacity")?.addEventListener("input", ({ target }) => {
   shown.opacity = target.valueAsNumber;
   redraw();
 });
+figure.querySelectorAll(".strip img").forEach(watch);
 part(".strip button")?.click();

@@ -81,7 +81,7 @@ def test_follicles(page, examples, tmp_path):
     keys(page, ["n", "0", "n", "0", "u"])
     expect(figure(page, "follicles")).to_have_text(str(count - 1))
     keys(page, ["Escape", "4"])
-    page.locator(".stage").click(position={"x": 700, "y": 30})
+    page.locator(".stage").click(position={"x": 1000, "y": 270})
     expect(figure(page, "follicles")).to_have_text(str(count))
     press(page, "Fit")
     press(page, "Exclude")

@@ -67,3 +67,20 @@ def drawn(page):
     """Wait for the result to be drawn, and return how many marks it has."""
     expect(page.locator("#viewer[data-drawn]")).to_be_visible()
     return int(page.locator("#viewer").get_attribute("data-drawn"))
+
+
+_ON_SCREEN = """async ([x, y, side]) => {
+  const { inputPoint, look } = await import("/static/viewer.js");
+  if (side) look(x, y, side);
+  const [[left, top], [right]] = [inputPoint(0, 0), inputPoint(1000, 0)];
+  return { x: ((x - left) * 1000) / (right - left), y: ((y - top) * 1000) / (right - left) };
+}"""
+
+
+def click_at(page, x, y, side=0):
+    """Click on a point of the input, after zooming to a square of that side around it."""
+    page.locator(".stage").click(position=page.evaluate(_ON_SCREEN, [x, y, side]))
+
+
+def shown_marks(page):
+    return page.evaluate("async () => (await import('/static/viewer.js')).shown.marks")
