@@ -15,7 +15,7 @@ from workers.analysis import Progress
 _PATIENCE_S = 600
 """How long a server that has answered before may stay away."""
 _CHUNK_BYTES = 2**23
-_TRY_AGAIN = (423, 502, 503, 504)
+_TRY_AGAIN = (408, 423, 502, 503, 504)
 
 
 class Client:

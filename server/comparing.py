@@ -9,7 +9,7 @@ from threading import Lock
 
 import pandas as pd
 from cachetools import LRUCache, cached
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from server import current
 from server.checks import is_valid
@@ -20,7 +20,8 @@ from workers.analysis import Analysis
 from workers.catalogue import ANALYSES
 from workers.formats.names import folded
 from workers.formats.summary import Heading, Summary
-from workers.store.tables import GroupCheck, Sample, StoredReview
+from workers.store.reviews import stamps
+from workers.store.tables import GroupCheck, Sample
 
 _USUAL_REFERENCE = re.compile(
     r"control|ctrl|untreated|vehicle|sham|wild|wt\b|before", re.IGNORECASE
@@ -59,14 +60,10 @@ def _stamp(series: Series) -> str:
     """Text that changes whenever a comparison might: with its jobs, samples, reviews or checks."""
     study, about = series.study, (Sample.name, Sample.subject, Sample.treatment_group)
     samples = reader().connection().execute(series.latest().add_columns(*about))
-    reviews = select(
-        func.count(), func.sum(StoredReview.id), func.sum(StoredReview.sample_id)
-    ).join(Sample)
-    reviews = reviews.where(Sample.study_id == study.id, StoredReview.undone_at.is_(None))
-    reviewed = reader().execute(reviews).one()
+    reviewed = stamps(reader(), select(Sample.id).filter_by(study_id=study.id))
     checks = reader().scalars(select(GroupCheck).filter_by(study_id=study.id)).all()
     checked = [check.id for check in checks if is_valid(check)]
-    state = study.created_at, samples.cursor.fetchall(), reviewed, checked
+    state = study.created_at, samples.cursor.fetchall(), sorted(reviewed.items()), checked
     return hashlib.sha256(repr(state).encode()).hexdigest()
 
 

@@ -70,7 +70,7 @@ def folder(job: Job) -> Path:
     original, [stamp], [correction] = lab().disk.finished(job), _stamps([job]), _corrections([job])
     if not (correction or _reviewed_inputs(job, stamp)):
         return original
-    sources = _sources(job)
+    sources = _sources(job, is_read=True)
     state = stamp, correction and correction.stamp, [source.problem for source in sources]
 
     def write(partial: Path) -> None:
@@ -145,9 +145,11 @@ def _revised(job: Job, stamp: str, correction: Correction | None, folder: Path |
     summary = Summary.model_validate(job.summary)
     if reviewed := _reviewed_inputs(job, stamp):
         request = ANALYSES[job.kind], parameters_of(reader(), lab().disk, job), summary
-        summary = revision.revised(*request, _sources(job), _applied(job, stamp), reviewed, folder)
+        sources = _sources(job, is_read=folder is not None)
+        summary = revision.revised(*request, sources, _applied(job, stamp), reviewed, folder)
     return correction.apply(summary, _applied(job, stamp)) if correction else summary
 
 
-def _sources(job: Job) -> list[Input]:
-    return [source_of(used) for used in job.inputs if not used.error]
+def _sources(job: Job, is_read: bool) -> list[Input]:
+    """Figures need only the names, which spares them a look at each file."""
+    return [(source_of if is_read else lab().disk.input)(u) for u in job.inputs if not u.error]

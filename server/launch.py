@@ -34,6 +34,10 @@ def checked(analysis: Analysis, action: Action, settings: Mapping[str, Any]) -> 
         makers = select(Job) if reader().scalar(lent.limit(1)) else access.visible(Job)
         makers = makers.where(lifecycle.model_maker(name), Job.kind == analysis.kind)
         if not (maker := reader().scalar(makers)):
+            if reader().scalar(lent.limit(1)):
+                raise ValueError(
+                    f"The promoted model {name} has been deleted. Roll it back, or choose another"
+                )
             names = [*model.shipped_models, "job-ID of a job that made one"]
             raise ValueError(f"There is no model {name}: choose {' or '.join(names)}")
         return lab().disk.model(name, maker)
@@ -90,6 +94,7 @@ def start(
     action: Action,
     settings: Mapping[str, Any],
     chosen: Chosen | None = None,
+    declined: Sequence[int] | None = None,
     tonight: bool = False,
     microscope: str = "",
 ) -> Job:
@@ -111,7 +116,7 @@ def start(
         night=lab().settings.night if tonight else None,
     )
     with queueing(job) as (session, reused):
-        job.inputs = _inputs(session, samples, analysis, job, chosen)
+        job.inputs = _inputs(session, samples, analysis, job, chosen, declined)
         archived = select(File.id).filter_by(sample_id=job.sample_id, presence="archived")
         if keys := set(session.scalars(archived)):  # they cannot be read again
             reused |= reruns.reusable(session, job, [u for u in job.inputs if u.file_id in keys])
@@ -147,7 +152,12 @@ def retry(earlier: Job) -> Job:
 
 
 def _inputs(
-    session: Session, samples: Sequence[Sample], analysis: Analysis, job: Job, chosen: Chosen | None
+    session: Session,
+    samples: Sequence[Sample],
+    analysis: Analysis,
+    job: Job,
+    chosen: Chosen | None,
+    declined: Sequence[int] | None,
 ) -> list[JobInput]:
     owners, usual = {sample.id: sample for sample in samples}, []
     items: dict[int, Item] = {}
@@ -157,6 +167,9 @@ def _inputs(
         items |= {item.file.id: item for item in own}
         usual += suitable(analysis, own, job.action != "analyse")
     chosen = [(item.file.id, None) for item in usual] if chosen is None else chosen
+    seen = {key for key, _ in chosen}.union(declined or ())
+    if declined is not None and (late := [i.file.name for i in usual if i.file.id not in seen]):
+        raise Conflict(f"{late[0]} has arrived since the files were listed. Reload the page.")
     if not chosen:
         raise InputError(f"There are no {analysis.input_noun} to analyse. Upload or choose some.")
     files = [_whole(items, key).file for key, _ in chosen]

@@ -111,7 +111,7 @@ def _latest_tracks(
 ) -> Sequence[tuple[Job, Sample]]:
     if control == treated:
         raise InputError("The control and the treated group are the same. Choose two.")
-    own = select(Job, Sample).filter_by(study_id=study.id, kind="motility").where(IS_NEWEST)
+    own = select(Job, Sample).where(Job.study_id == study.id, Job.kind == "motility", IS_NEWEST)
     own = own.join(Job.sample).filter_by(species=species).order_by(Sample.id)
     found = reader().execute(own.where(Sample.treatment_group.in_([control, treated]))).all()
     for job, sample in found:

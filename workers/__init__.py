@@ -1,3 +1,3 @@
 """The analyses, and the queue and database that run them."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

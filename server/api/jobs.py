@@ -48,6 +48,11 @@ class NewJob(schemas.Request):
         {}, description="The species is the sample's.", json_schema_extra=_describe_parameters
     )
     files: list[ChosenFile] | None = Field(None, description="By default, all that suit the kind.")
+    declined: list[schemas.Id] | None = Field(
+        None,
+        description="The ids of the files that you leave out on purpose. If this is given, a "
+        "suitable file that is in neither list refuses the job.",
+    )
     microscope: schemas.Text = Field(
         "", description="A saved profile, for what the parameters leave out."
     )
@@ -144,9 +149,8 @@ def start_job(body: NewJob) -> Reply:
     else:
         abort(422, "Give a sample_id or, to train or evaluate, a study_id.")
     chosen = None if body.files is None else [(file.id, file.name) for file in body.files]
-    job = launch.start(
-        samples, analysis, body.action, body.parameters, chosen, body.tonight, body.microscope
-    )
+    options = body.model_dump(include={"declined", "tonight", "microscope"})
+    job = launch.start(samples, analysis, body.action, body.parameters, chosen, **options)
     return reply(described(job), 201)
 
 
@@ -176,9 +180,12 @@ def retry_job(path: ById) -> Reply:
     return reply(described(launch.retry(access.get(Job, path.id))), 201)
 
 
-@api.delete("/jobs/<int:id>", responses={204: None})
+@api.delete("/jobs/<int:id>", responses={204: None, 409: schemas.Problem})
 def delete_job(path: ById) -> Reply:
-    """Delete a job and its results. Its files and their reviews stay."""
+    """Delete a job and its results. Its files and their reviews stay.
+
+    If it holds a promoted model, add `?confirm=true`.
+    """
     delete_record(lab(), access.get(Job, path.id))
     return "", 204
 
@@ -192,7 +199,9 @@ def follow_jobs(query: Followed) -> Reply:
     """
     wanted = access.visible(Job).where(Job.id.in_(map(int, query.jobs.split(","))))
     jobs = Jobs(jobs=records(reader().scalars(wanted.options(defer(Job.summary))).all()))
-    shown = jobs.model_dump_json(include={"jobs": {"__all__": {"id", "state", "progress"}}})
+    shown = jobs.model_dump_json(
+        include={"jobs": {"__all__": {"id", "state", "standing", "progress"}}}
+    )
     return Response(f"retry: 500\ndata: {shown}\n\n", mimetype="text/event-stream")
 
 

@@ -116,9 +116,12 @@ def change_study(path: ById, body: StudyChange) -> Reply:
     return reply(StudyRecord.model_validate(_changed(access.get(Study, path.id), body)))
 
 
-@api.delete("/studies/<int:id>", responses={204: None})
+@api.delete("/studies/<int:id>", responses={204: None, 409: schemas.Problem})
 def delete_study(path: ById) -> Reply:
-    """Delete a study with all its samples, uploads and results."""
+    """Delete a study with all its samples, uploads and results.
+
+    If it holds a promoted model, add `?confirm=true`.
+    """
     delete_record(lab(), access.get(Study, path.id))
     return "", 204
 
@@ -197,9 +200,12 @@ def change_sample(path: ById, body: SampleChange) -> Reply:
     return reply(SampleRecord.model_validate(_changed(sample, body)))
 
 
-@api.delete("/samples/<int:id>", responses={204: None})
+@api.delete("/samples/<int:id>", responses={204: None, 409: schemas.Problem})
 def delete_sample(path: ById) -> Reply:
-    """Delete a sample with its uploads, results and reviews, and free their space."""
+    """Delete a sample with its uploads, results and reviews, and free their space.
+
+    If it holds a promoted model, add `?confirm=true`.
+    """
     delete_record(lab(), access.get(Sample, path.id))
     return "", 204
 

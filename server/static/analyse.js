@@ -35,7 +35,10 @@ function prepare(form) {
     for (const box of form.querySelectorAll(".override:enabled")) parameters[box.name] = box.checked;
     if ("fixedKind" in form.dataset) delete body.kind;
     if ((files.length || !body.kind) && (parameters.control?.length || !parameters.model)) parameters.model = null;
-    if (files.length) body.files = files.filter((file) => file.checked).map((file) => ({ id: file.value }));
+    if (files.length) {
+      body.files = files.filter((file) => file.checked).map((file) => ({ id: file.value }));
+      body.declined = files.filter((file) => !file.checked).map((file) => file.value);
+    }
     attempt(form, async () => goOn(form, await call(...form.dataset.send.split(" "), { ...body, parameters })));
   });
 }

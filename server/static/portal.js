@@ -31,22 +31,28 @@ async function callHeedingWarning(method, path, body) {
   }
 }
 
-for (const time of document.querySelectorAll("time")) {
-  const style = { dateStyle: "medium", timeStyle: "short" };
-  time.textContent = new Date(time.dateTime).toLocaleString([], style);
+function showLocalTimes() {
+  for (const time of document.querySelectorAll("time")) {
+    const style = { dateStyle: "medium", timeStyle: "short" };
+    time.textContent = new Date(time.dateTime).toLocaleString([], style);
+  }
 }
+
+let stream = null;
 
 // One stream, however many jobs the page shows. A restart of the server is waited out.
 function follow() {
   const bars = new Map([...document.querySelectorAll(".status progress")].map((bar) => [Number(bar.parentElement.dataset.job), bar]));
+  stream?.close();
   if (!bars.size) return;
-  const stream = new EventSource(`${API}/progress?jobs=${[...bars.keys()].slice(0, 500)}`);
+  stream = new EventSource(`${API}/progress?jobs=${[...bars.keys()].slice(0, 500)}`);
   stream.onerror = () => stream.readyState === EventSource.CLOSED && setTimeout(follow, 3000);
   stream.onmessage = ({ data }) => {
-    for (const { id, state, progress } of JSON.parse(data).jobs.filter((job) => bars.has(job.id))) {
+    for (const { id, state, standing, progress } of JSON.parse(data).jobs.filter((job) => bars.has(job.id))) {
       const bar = bars.get(id);
       const status = bar.parentElement;
-      if (state !== status.dataset.state) status.dataset.state = status.querySelector(".tag").textContent = state;
+      const shown = state === "done" && standing !== "latest" ? standing : state;
+      if (shown !== status.dataset.state) status.dataset.state = status.querySelector(".tag").textContent = shown;
       bar.value = progress;
       if (state === "queued" || state === "running") continue;
       bars.delete(id);
@@ -56,4 +62,8 @@ function follow() {
     if (!bars.size) stream.close();
   };
 }
-follow();
+
+for (const bringToLife of [showLocalTimes, follow]) {
+  bringToLife();
+  document.addEventListener("contents", bringToLife);
+}

@@ -105,14 +105,16 @@ function complain(text) {
   errors.hidden = false;
 }
 
-// Only the list of files is replaced, so that messages stay on the page.
+// Only the lists of analyses and files are replaced, so that messages stay on the page.
 async function refresh() {
   const load = () => fetchText(location.pathname, { signal: AbortSignal.timeout(TIMEOUT_MS) });
   const html = await patiently(load, showOutage).catch(() => "");
   if (pending.size) return;
   status.hidden = true;
-  const [old, fresh] = [document, new DOMParser().parseFromString(html, "text/html")].map((page) => page.querySelector("#contents"));
+  const reloaded = new DOMParser().parseFromString(html, "text/html");
+  const [old, fresh] = [document, reloaded].map((page) => page.querySelector("#contents"));
   if (fresh) {
+    document.querySelector("#analyses").replaceWith(reloaded.querySelector("#analyses"));
     old.replaceWith(fresh);
     document.dispatchEvent(new Event("contents"));
   } else {

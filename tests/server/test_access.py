@@ -41,6 +41,7 @@ BODIES = {
     "/api/v1/studies/1/samples": {"name": "x", "species": "cat"},
     "/api/v1/studies/1/members": {"name": "bob"},
     "/api/v1/studies/1/schedules": {"folder": "/", "kind": "follicles", "parameters": {}},
+    "/api/v1/samples/1/missing-files": {"still_count": True},
     "/api/v1/jobs": {"sample_id": 1, "kind": "follicles"},
     "/api/v1/users": {"name": "eve", "password": PASSWORD},
     "/api/v1/roots": {"path": "/"},

@@ -86,6 +86,8 @@ def test_a_file_that_was_left_out_stays_out_and_one_that_came_later_is_taken(por
     page = portal.api.get("/samples/1").text
     ticked = [row for row in page.split('name="file"')[1:] if "follicles" in row.split(">")[0]]
     assert [row.split('"')[1] for row in ticked] == ["2", "4"]
+    stale = {"sample_id": sample, "kind": "follicles", "files": [{"id": 2}], "declined": [1, 3]}
+    assert "3.tif has arrived since" in portal.api.post("/api/v1/jobs", json=stale).json["error"]
     portal.post(f"jobs/{job['id']}/retry")
     part = portal.worker.claim()
     portal.worker.do(part)

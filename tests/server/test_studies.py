@@ -38,7 +38,7 @@ def test_a_check_corrects_its_group_and_the_comparison(portal, examples, monkeyp
     check = portal.post("studies/1/checks", group="treated", detections=20, fields=10)
     assert (check["detections_left"], check["fields_left"], check["estimates"]) == (0, 10, {})
     for field in portal.get(f"checks/{check['id']}/cards").json["fields"]:
-        x, y = np.mean(field["path"], 0)
+        x, y = np.add(field["path"][0], 1.0)  # its far side may lie beyond the slide
         missed = {"input_id": field["input_id"], "x": x, "y": y, "size": 2, "value": "antral"}
         region = {"input_id": field["input_id"], "what": "region", "path": field["path"]}
         portal.post(f"jobs/{field['job']}/reviews", reviews=[missed, region])
@@ -112,7 +112,7 @@ def test_a_model_is_trained_on_reviews_promoted_and_rolled_back(portal, examples
             paths[number % len(paths)].read_bytes() + bytes(number)
         )
         job = portal.analysed(kind, [copy], settings)
-        marks = [mark for mark in portal.marks(job) if mark["about"]][:12]
+        marks = [mark for mark in portal.marks(job) if not mark["tag"]][:12]
         values = ["none", "primordial"] if kind == "follicles" else ["normal", "abnormal"]
         portal.review(
             job,

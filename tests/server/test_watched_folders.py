@@ -1,4 +1,4 @@
-"""Housekeeping in a watched folder: the samples follow, and no total is stale, partial or doubled."""
+"""Housekeeping in a watched folder: samples follow, and no total is stale, partial or doubled."""
 
 import os
 import shutil

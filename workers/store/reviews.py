@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
 from workers.reviews import Review
@@ -32,7 +32,7 @@ def read_reviews(
     return dict(found)
 
 
-def stamps(session: Session, sample_ids: Iterable[int]) -> dict[tuple[int, str], str]:
+def stamps(session: Session, sample_ids: Iterable[int] | Select[int]) -> dict[tuple[int, str], str]:
     """For each sample and kind that has reviews, text that changes whenever they do.
 
     Undoing does not bring an earlier stamp back. What is cached under a stamp may include a review
