@@ -68,7 +68,7 @@ def reserve(lab: Lab, sample_id: int, name: str, size: int, replace: bool = Fals
                 if not (file.is_replacement or size == old.size or archives.is_zip(key)):
                     raise _taken(file)
         session.add(file)
-        current_results.refresh(session, sample_id)
+        current_results.refresh_after_arrival(session, sample_id)
     return file
 
 
@@ -146,7 +146,8 @@ def _complete(
                 discard(stale)
             path.parent.mkdir(parents=True, exist_ok=True)
             partial.replace(path)
-        current_results.refresh(session, file.sample_id)
+        refresh = current_results.refresh if olds else current_results.refresh_after_arrival
+        refresh(session, file.sample_id)
     discard(partial)
     discard(lab.disk.partial(file))
     if is_refused:

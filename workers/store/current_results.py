@@ -50,6 +50,12 @@ def refresh(session: Session, sample_id: int) -> None:
     session.flush()
 
 
+def refresh_after_arrival(session: Session, sample_id: int) -> None:
+    """A new file cannot make a job current again, so only a folder's first file costs a refresh."""
+    if session.scalar(select(Job.id).filter_by(sample_id=sample_id, standing="latest").limit(1)):
+        refresh(session, sample_id)
+
+
 def first_change(job: Job, items: Sequence[Item]) -> str | None:
     """A sentence on a difference that takes a new analysis, or None if there is none.
 
