@@ -13,15 +13,16 @@ import openslide
 import pandas as pd
 
 from benchmarks.measuring import analyse, command, run_parts, timed
-from benchmarks.mrxs import SIDE, write_images, write_mrxs
+from tests.support.mrxs import SIDE, write_images, write_mrxs
 from tracker.types import Array
-from workers.analysis import Tables
+from workers.core.analysis import Tables
+from workers.core.images import resize
+from workers.core.threads import cores, in_parallel
 from workers.follicles import STAGES
 from workers.follicles.sections import Section
-from workers.follicles.simulator import Simulated, on_one_slide, simulate
-from workers.formats.images import as_jpeg, resize
+from workers.follicles.simulation.simulator import Simulated, on_one_slide, simulate
 from workers.formats.slide_conversion import write_slide
-from workers.threads import cores, in_parallel
+from workers.reports.jpeg import as_jpeg
 from workers.vision.backbones import CropNet
 from workers.vision.inference import infer
 from workers.vision.manifest import Manifest

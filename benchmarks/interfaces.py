@@ -15,10 +15,10 @@ from benchmarks.follicles import MPP, section, write_labelled
 from benchmarks.measuring import command, in_process, run_parts, timed
 from benchmarks.portal import browser, exports, pages
 from benchmarks.serving import Served, chromium, finished, new_sample, serving
-from workers.follicles.simulator import on_one_slide
+from workers.follicles.simulation.simulator import on_one_slide
 from workers.formats.slide_conversion import write_slide
-from workers.morphology import simulator as smears
-from workers.motility.simulator import Chamber, swimming_paths, write_video
+from workers.morphology.simulation import simulator as smears
+from workers.motility.simulation.simulator import Chamber, swimming_paths, write_video
 
 Case = tuple[str, str, list[Path], dict[str, Any]]
 

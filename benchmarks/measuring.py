@@ -9,9 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
-from workers import pipeline, results
-from workers.analysis import Input, Tables, unwatched
 from workers.catalogue import ANALYSES
+from workers.core.analysis import Input, Tables
+from workers.core.progress import unwatched
+from workers.pipeline import results, running
 
 Result = TypeVar("Result")
 GAMETRICS = [sys.executable, "-m", "server"]
@@ -39,7 +40,7 @@ def analyse(kind: str, *paths: Path, **settings: Any) -> Tables:
     analysis = ANALYSES[kind]
     with TemporaryDirectory() as cache:
         sources = [Input(path.name, path, Path(cache, str(n))) for n, path in enumerate(paths)]
-        outcome = pipeline.analyse(analysis, analysis.parameters(**settings), sources, unwatched)
+        outcome = running.analyse(analysis, analysis.parameters(**settings), sources, unwatched)
     if outcome.errors:
         raise RuntimeError(outcome.errors)
     return outcome.tables
@@ -52,7 +53,7 @@ def in_process(kind: str, paths: Sequence[Path], settings: dict[str, Any]) -> No
         sources = [Input(path.name, path, Path(folder, str(n))) for n, path in enumerate(paths)]
         request = analysis, analysis.parameters(**settings), sources
         results.finish(
-            *request, pipeline.analyse(*request, unwatched), Path(folder, "out"), unwatched
+            *request, running.analyse(*request, unwatched), Path(folder, "out"), unwatched
         )
 
 

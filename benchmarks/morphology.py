@@ -10,12 +10,12 @@ import torch
 from PIL import Image
 
 from benchmarks.measuring import analyse, command, public_data, run_parts, timed
+from workers.core.threads import cores
 from workers.morphology import david
-from workers.morphology.polygons import SETS, read_polygons
 from workers.morphology.settings import MorphologyParameters
-from workers.morphology.simulator import simulate
+from workers.morphology.simulation.simulator import simulate
 from workers.morphology.summary import summarise
-from workers.threads import cores
+from workers.morphology.training.polygons import SETS, read_polygons
 from workers.vision.backbones import optional
 from workers.vision.points import Tally, match
 

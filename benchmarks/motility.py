@@ -16,11 +16,11 @@ from tracker.paths import lengths
 from tracker.types import Array
 from tracker.video import open_video
 from tracker.voters import SAMPLED, VOTERS, fit_voters
+from workers.core.species import SPECIES
+from workers.core.threads import cores, in_parallel
 from workers.motility import MotilityParameters
-from workers.motility.simulator import Chamber, swimming_paths, write_video
+from workers.motility.simulation.simulator import Chamber, swimming_paths, write_video
 from workers.motility.summary import summarise
-from workers.species import SPECIES
-from workers.threads import cores, in_parallel
 
 
 def speed(_folder: Path) -> None:

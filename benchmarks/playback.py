@@ -10,7 +10,7 @@ import pandas as pd
 
 from benchmarks.measuring import run_parts, timed
 from benchmarks.serving import finished, new_sample, serving
-from workers.motility.simulator import swimming_paths
+from workers.motility.simulation.simulator import swimming_paths
 
 _WAVES, _CELLS = 166, 100
 

@@ -11,7 +11,7 @@ from sqlalchemy import event, insert, select
 from benchmarks.measuring import timed
 from benchmarks.serving import chromium, finished, new_sample, serving
 from server.app import create_app
-from workers.motility.simulator import swimming_paths
+from workers.motility.simulation.simulator import swimming_paths
 from workers.settings import Settings
 from workers.store.database import Database
 from workers.store.tables import RESULTS, Job, Sample

@@ -17,7 +17,7 @@ from benchmarks.follicles import MPP, section
 from benchmarks.measuring import run_parts, timed
 from benchmarks.serving import Served, finished, new_sample, running, serving
 from workers.catalogue import ANALYSES
-from workers.follicles.simulator import on_one_slide
+from workers.follicles.simulation.simulator import on_one_slide
 from workers.formats.slide_conversion import write_slide
 from workers.vision import model_files
 from workers.vision.detector import detect

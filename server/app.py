@@ -11,15 +11,15 @@ from jinja2 import StrictUndefined
 from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.routing import IntegerConverter
 
-from server import context, errors, login, reserve
+from server import context, errors
 from server.api import account as own_account
 from server.api import (
     administration,
-    cards,
     checks,
     comparisons,
     examples,
     files,
+    galleries,
     jobs,
     microscopes,
     models,
@@ -30,18 +30,20 @@ from server.api import (
     videos,
 )
 from server.api.schemas import PREFIX, Problem
-from server.lab import Lab
+from server.auth import login
 from server.pages import account, lab_wide, records, reviewing
 from server.pages import studies as study_pages
+from server.runtime import reserve
+from server.runtime.lab import Lab
 from workers import __version__
 from workers.catalogue import ANALYSES
+from workers.core.parameters import settings_of
 from workers.jobs.janitor import LOGIN_LIFETIME
-from workers.parameters import settings_of
 from workers.settings import Settings
 
 _ROUTES = (
     *(studies, files, jobs, pictures, videos, schedules, examples, own_account, administration),
-    *(reviews, cards, checks, comparisons, models, microscopes),
+    *(reviews, galleries, checks, comparisons, models, microscopes),
 )
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; worker-src blob:; "
@@ -103,7 +105,7 @@ def create_app(settings: Settings | None = None) -> Flask:
         return {"status": "ok"}
 
     shared = {"template_folder": "templates", "static_folder": "templates"}
-    app.register_blueprint(Blueprint("result", "workers.formats", url_prefix="/result", **shared))  # type: ignore[arg-type]
+    app.register_blueprint(Blueprint("result", "workers.reports", url_prefix="/result", **shared))  # type: ignore[arg-type]
 
     @app.after_request
     def protect(response: Response) -> Response:

@@ -5,7 +5,7 @@ from typing import cast
 from flask import Flask, current_app, g
 from sqlalchemy.orm import Session
 
-from server.lab import Lab
+from server.runtime.lab import Lab
 from workers.store.tables import User
 
 

@@ -10,8 +10,8 @@ from sqlalchemy.exc import NoResultFound, OperationalError
 from werkzeug.exceptions import ClientDisconnected, HTTPException
 
 from server.api.schemas import PREFIX
-from tracker.errors import InputError
-from workers.parameters import explain
+from workers.core.errors import InputError
+from workers.core.parameters import explain
 
 log = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 import os
 from pathlib import Path
 
-from workers.threads import set_up_process
+from workers.core.threads import set_up_process
 
 set_up_process()
 for variable in [name for name in os.environ if name.startswith("GAMETRICS_")]:

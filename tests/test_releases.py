@@ -11,8 +11,8 @@ import pytest
 
 from server.app import create_app
 from workers.catalogue import QUEUES
-from workers.jobs.batches import Watcher
-from workers.jobs.worker import Worker
+from workers.jobs.overnight.batches import Watcher
+from workers.jobs.queue.worker import Worker
 
 pytestmark = pytest.mark.install
 ROOT = Path(__file__).parents[1]

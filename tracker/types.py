@@ -1,4 +1,4 @@
-"""Types that every layer shares."""
+"""Types that the library's modules share."""
 
 from typing import Any, TypeAlias
 

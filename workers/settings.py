@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from tzlocal import get_localzone_name
 
-from workers.nights import Window
+from workers.core.time_window import Window
 
 
 class Settings(BaseSettings):

@@ -4,9 +4,9 @@ from flask import abort, request
 from pydantic import Field
 from sqlalchemy import delete
 
-from server import accounts, audit, login, throttle
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
+from server.auth import accounts, audit, login, throttle
 from server.context import lab, user
 from workers.store.tables import Token, User
 

@@ -6,10 +6,11 @@ from flask import abort
 from pydantic import BaseModel, Field
 from sqlalchemy import delete, select
 
-from server import access, accounts, audit, health
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
+from server.auth import access, accounts, audit
 from server.context import lab, reader, user
+from server.runtime import health
 from workers.store.tables import Event, Root, User
 
 api = schemas.blueprint("administration")

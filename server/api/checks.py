@@ -7,16 +7,17 @@ from flask import abort
 from pydantic import BaseModel, Field
 from sqlalchemy import delete, select
 
-from server import access, audit, current
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
-from server.checks import answered, corrections, fingerprint, is_valid, slide_key
+from server.auth import access, audit
 from server.context import lab, reader, user
-from server.series import chosen, series_of
+from server.results import reviewed
+from server.results.checks import answered, corrections, fingerprint, is_valid, slide_key
+from server.results.series import chosen, series_of
+from workers.core.species import SPECIES
 from workers.follicles import STAGES, checking
 from workers.follicles.checking import ANY
 from workers.follicles.picture import crop_query
-from workers.species import SPECIES
 from workers.store.contents import group_spelling
 from workers.store.current_results import why_not_current, with_newest
 from workers.store.tables import GroupCheck, Job, JobInput, Sample, Study
@@ -57,7 +58,7 @@ def _coverage(stored: GroupCheck) -> tuple[list[Job], list[str]]:
     own = select(Sample).where(Sample.id.in_(map(int, stored.covers))).order_by(Sample.id)
     found = reader().execute(with_newest(own, "follicles")).all()
     jobs = [job for _, job in found if job and not why_not_current(job)]
-    summaries, applied = dict(zip(jobs, current.summaries(jobs), strict=True)), corrections(jobs)
+    summaries, applied = dict(zip(jobs, reviewed.summaries(jobs), strict=True)), corrections(jobs)
     covered, reasons = [], []
     for sample, job in found:
         if job not in summaries:
@@ -77,7 +78,7 @@ def described(stored: GroupCheck) -> CheckRecord:
     (check, _), (jobs, reasons) = answered(stored), _coverage(stored)
     counts, estimates = check.drawn.counts | {ANY: sum(check.drawn.counts.values())}, {}
     if check.answers.is_complete:
-        tissue = None if reasons else checking.tally(current.rows_of_each(jobs))
+        tissue = None if reasons else checking.tally(reviewed.rows_of_each(jobs))
         found = {"precision": check.precision(), "recall": check.recall()}
         corrected = {name: check.corrected(name, tissue) for name in (ANY, *STAGES)}
         for key, own in (found | corrected).items():
@@ -121,7 +122,7 @@ def start_check(path: ById, body: NewCheck) -> Reply:
     series = chosen(series_of(study, "follicles"), body.series)
     if not (jobs := series.jobs(Sample.treatment_group == body.group) if series else []):
         abort(422, "The group has no finished follicle count. Analyse its slides first.")
-    slides = {slide_key(j, used): current.rows_of(j, used) for j in jobs for used in j.inputs}
+    slides = {slide_key(j, used): reviewed.rows_of(j, used) for j in jobs for used in j.inputs}
     primordial_um = SPECIES[jobs[0].parameters["species"]].primordial_diameter_um
     wanted = body.detections, body.fields
     drawn = checking.draw(slides, primordial_um, wanted, np.random.default_rng())

@@ -5,13 +5,14 @@ from typing import Any, Literal
 from flask import Response, abort, render_template
 from pydantic import Field
 
-from server import access, comparing, comparison_files
 from server.api import schemas
 from server.api.schemas import ById, Reply
-from server.series import Series, chosen, kinds_of, left_out, series_of
+from server.auth import access
+from server.results import comparing, comparison_files
+from server.results.series import Series, chosen, kinds_of, left_out, series_of
 from workers.catalogue import ANALYSES
-from workers.formats.report import inline
-from workers.formats.tables import as_detail
+from workers.reports.report import inline
+from workers.reports.tables import as_detail
 from workers.store.tables import Study, utc_now
 
 api = schemas.blueprint("comparisons")

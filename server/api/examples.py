@@ -3,11 +3,11 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from server import launch, samples, storage
 from server.api import schemas
 from server.api.schemas import Reply, reply
 from server.api.studies import StudyRecord
 from server.context import lab, user
+from server.studies import creation, submission, uploads
 from workers.catalogue import ANALYSES
 from workers.store.tables import Sample
 
@@ -18,7 +18,7 @@ api = schemas.blueprint("examples")
 def load_examples() -> Reply:
     """Make a study with a simulated sample of each kind, and queue their analyses."""
     with lab().database.write() as session:
-        study = samples.add_study(session, "Simulated examples", user())
+        study = creation.add_study(session, "Simulated examples", user())
     for analysis in ANALYSES.values():
         with TemporaryDirectory() as folder:
             paths, settings = analysis.simulator.write_example(Path(folder))
@@ -27,8 +27,8 @@ def load_examples() -> Reply:
             with lab().database.write() as session:
                 session.add(sample)
             for path in paths:
-                file = storage.reserve(lab(), sample.id, path.name, path.stat().st_size)
+                file = uploads.reserve(lab(), sample.id, path.name, path.stat().st_size)
                 with path.open("rb") as data:
-                    storage.receive(lab(), file, 0, data)
-        launch.start([sample], analysis, "analyse", settings)
+                    uploads.receive(lab(), file, 0, data)
+        submission.start([sample], analysis, "analyse", settings)
     return reply(StudyRecord.model_validate(study), 201)

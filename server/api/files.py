@@ -5,11 +5,12 @@ from base64 import b64decode
 from flask import Response, abort, request, url_for
 from pydantic import BaseModel, Field
 
-from server import access, audit, storage
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
+from server.auth import access, audit
 from server.context import lab, reader
-from workers.jobs import reconciliation
+from server.studies import uploads
+from workers.jobs.overnight import reconciliation
 from workers.store.contents import contents
 from workers.store.tables import File, Presence, Sample
 
@@ -64,10 +65,10 @@ def list_files(path: ById) -> Reply:
 @api.put("/samples/<int:id>/files/<path:name>", responses={201: FileRecord})
 def upload_whole(path: ByName, query: Replacing) -> Reply:
     """Upload a file in one request. The body is the file."""
-    sample, request.max_content_length = access.get(Sample, path.id), storage.MAX_BYTES
+    sample, request.max_content_length = access.get(Sample, path.id), uploads.MAX_BYTES
     if "Transfer-Encoding" in request.headers:
         abort(411, "The file's size is not stated. Send it with a Content-Length header.")
-    file = storage.reserve(lab(), sample.id, path.name, request.content_length or 0, query.replace)
+    file = uploads.reserve(lab(), sample.id, path.name, request.content_length or 0, query.replace)
     if _receive(file, 0) < file.size:
         abort(400, "The upload was cut short. Send it again.")
     return reply(_record(reader().get_one(File, file.id)), 201)
@@ -87,8 +88,8 @@ def begin_upload(path: ById) -> Reply:
         is_replacing = b64decode(replace) == b"true"
     except (KeyError, ValueError):
         abort(400, "Upload-Metadata needs a filename, as UTF-8 in base64.")
-    file = storage.reserve(lab(), sample.id, name, _number("Upload-Length"), is_replacing)
-    storage.receive(lab(), file)  # an empty file is whole already
+    file = uploads.reserve(lab(), sample.id, name, _number("Upload-Length"), is_replacing)
+    uploads.receive(lab(), file)  # an empty file is whole already
     return "", 201, {"Location": url_for("files.upload_state", id=file.id)}
 
 
@@ -96,7 +97,7 @@ def begin_upload(path: ById) -> Reply:
 def upload_state(path: ById) -> Reply:
     """Get a file's state. Upload-Offset says how much has arrived; HEAD gives that too."""
     file = access.get(File, path.id)
-    held = storage.receive(lab(), file)
+    held = uploads.receive(lab(), file)
     record = _record(file).model_dump() | {"complete": held == file.size}
     return record, {"Upload-Offset": str(held), "Upload-Length": str(file.size)}
 
@@ -109,14 +110,14 @@ def continue_upload(path: ById) -> Reply:
         abort(415, "Send the bytes as application/offset+octet-stream.")
     if offset + (request.content_length or 0) > file.size:
         abort(413, f"The upload was declared as {file.size} bytes, and this goes past that.")
-    request.max_content_length = storage.MAX_BYTES
+    request.max_content_length = uploads.MAX_BYTES
     return "", 204, {"Upload-Offset": str(_receive(file, offset))}
 
 
 @api.delete("/files/<int:id>", responses={204: None, 409: schemas.Problem})
 def remove_file(path: ById) -> Reply:
     """Remove a file that no result depends on."""
-    storage.remove(lab(), access.get(File, path.id))
+    uploads.remove(lab(), access.get(File, path.id))
     return "", 204
 
 
@@ -138,7 +139,7 @@ def _record(file: File) -> FileRecord:
 
 def _receive(file: File, offset: int) -> int:
     reader().close()  # an upload can last for hours, and must not hold a connection
-    return storage.receive(lab(), file, offset, request.stream)
+    return uploads.receive(lab(), file, offset, request.stream)
 
 
 def _number(header: str) -> int:

@@ -8,16 +8,18 @@ from pydantic import AfterValidator, BaseModel, Field
 from sqlalchemy import select
 from sqlalchemy.orm import defer
 
-from server import access, audit, current, launch, sources
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
 from server.api.studies import newest
+from server.auth import access, audit
 from server.context import lab, reader
-from server.deletion import delete_record
-from workers.analysis import Action
+from server.results import reviewed, sources
+from server.studies import submission
+from server.studies.deletion import delete_record
 from workers.catalogue import ANALYSES
-from workers.formats.summary import Summary
-from workers.jobs import lifecycle
+from workers.core.analysis import Action
+from workers.core.summary import Summary
+from workers.jobs.queue import lifecycle
 from workers.store.tables import Job, Sample, Standing, State, Study
 
 api = schemas.blueprint("jobs")
@@ -120,7 +122,7 @@ def records(jobs: Sequence[Job]) -> list[JobRecord]:
 
 def described(job: Job) -> JobResult:
     result = (
-        {"summary": current.summaries([job])[0], "inputs": job.inputs}
+        {"summary": reviewed.summaries([job])[0], "inputs": job.inputs}
         if job.summary
         else {"summary": None}
     )
@@ -150,7 +152,7 @@ def start_job(body: NewJob) -> Reply:
         abort(422, "Give a sample_id or, to train or evaluate, a study_id.")
     chosen = None if body.files is None else [(file.id, file.name) for file in body.files]
     options = body.model_dump(include={"declined", "tonight", "microscope"})
-    job = launch.start(samples, analysis, body.action, body.parameters, chosen, **options)
+    job = submission.start(samples, analysis, body.action, body.parameters, chosen, **options)
     return reply(described(job), 201)
 
 
@@ -177,7 +179,7 @@ def retry_job(path: ById) -> Reply:
 
     Inputs that gave rows are not redone.
     """
-    return reply(described(launch.retry(access.get(Job, path.id))), 201)
+    return reply(described(submission.retry(access.get(Job, path.id))), 201)
 
 
 @api.delete("/jobs/<int:id>", responses={204: None, 409: schemas.Problem})
@@ -211,7 +213,7 @@ def download(path: Download, query: Version) -> Reply:
     job = access.get(Job, path.id)
     if not job.results_folder:
         abort(409, f"The job has no results: it is {job.state}.")
-    folder = lab().disk.finished(job) if query.predicted else current.folder(job)
+    folder = lab().disk.finished(job) if query.predicted else reviewed.folder(job)
     if path.name in (job.summary or {})["outputs"] and not (folder / path.name).exists():
         for used in (used for used in job.inputs if not used.error):
             sources.readable(used)  # it names the slide that this download needs

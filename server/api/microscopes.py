@@ -7,8 +7,8 @@ from sqlalchemy import select
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
 from server.context import lab, reader, user
+from workers.core.parameters import Scale
 from workers.motility import Positive
-from workers.parameters import Scale
 from workers.store.tables import Microscope
 
 api = schemas.blueprint("microscopes")

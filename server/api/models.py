@@ -4,13 +4,14 @@ from flask import abort
 from pydantic import BaseModel, Field
 from sqlalchemy import select
 
-from server import access, audit, launch, lessons
 from server.api import schemas
 from server.api.jobs import JobResult, described
 from server.api.schemas import ById, Reply, reply
+from server.auth import access, audit
 from server.context import lab, reader, user
+from server.studies import submission, training_jobs
 from workers.catalogue import ANALYSES
-from workers.parameters import Effort, SpeciesName
+from workers.core.parameters import Effort, SpeciesName
 from workers.store.tables import Promotion, Study
 
 api = schemas.blueprint("models")
@@ -43,14 +44,16 @@ class InUse(BaseModel):
 def train_on_reviews(path: ById, body: Lesson) -> Reply:
     """Train the study's current model further on its reviews. What nobody reviewed is ignored."""
     study = access.get(Study, path.id)
-    job = lessons.from_reviews(study, ANALYSES[body.kind], body.species, body.effort)
+    job = training_jobs.from_reviews(study, ANALYSES[body.kind], body.species, body.effort)
     return reply(described(job), 201)
 
 
 @api.post("/studies/<int:id>/hyperactivation", responses={201: JobResult})
 def fit_hyperactivation(path: ById, body: Groups) -> Reply:
     """Fit a hyperactivation model to the tracks of two treatment groups."""
-    job = lessons.from_groups(access.get(Study, path.id), body.species, body.control, body.treated)
+    job = training_jobs.from_groups(
+        access.get(Study, path.id), body.species, body.control, body.treated
+    )
     return reply(described(job), 201)
 
 
@@ -58,7 +61,9 @@ def fit_hyperactivation(path: ById, body: Groups) -> Reply:
 def promote(path: ById, body: Promoted) -> Reply:
     """Make a model the default of the study's new analyses. Old results keep theirs."""
     study = access.get(Study, path.id)
-    launch.checked(ANALYSES[body.kind], "analyse", {"species": body.species, "model": body.model})
+    submission.checked(
+        ANALYSES[body.kind], "analyse", {"species": body.species, "model": body.model}
+    )
     with lab().database.write() as session:
         session.add(Promotion(study_id=study.id, user_id=user().id, **body.model_dump()))
         audit.record(session, f"promoted the {body.kind} model {body.model} in", study)
@@ -74,4 +79,6 @@ def roll_back(path: ById, body: ForSpecies) -> Reply:
         last = session.scalar(own.order_by(Promotion.id.desc()).limit(1))
         session.delete(last or abort(409, "No model has been promoted, so there is none to undo."))
         audit.record(session, f"rolled back the {body.kind} model in", study)
-    return reply(InUse(model=launch.promoted(reader(), study.id).get((body.kind, body.species))))
+    return reply(
+        InUse(model=submission.promoted(reader(), study.id).get((body.kind, body.species)))
+    )

@@ -8,21 +8,23 @@ from cachetools import LRUCache, cached
 from flask import Response, abort
 from pydantic import BaseModel, Field
 
-from server import access, current, sources
 from server.api import schemas
 from server.api.reviews import Pixel
 from server.api.schemas import Reply
-from tracker.errors import InputError
-from tracker.types import Array
-from workers.analysis import Input, Tables
+from server.auth import access
+from server.results import reviewed, sources
 from workers.catalogue import ANALYSES
-from workers.formats.images import as_jpeg, rescale, resize
-from workers.formats.overlays import Backdrop
+from workers.core.analysis import Input, Tables
+from workers.core.errors import InputError
+from workers.core.images import rescale, resize
+from workers.core.types import Array
 from workers.formats.slide_conversion import open_slide
 from workers.formats.slides import Box, Slide
-from workers.morphology.gallery import portrait
+from workers.morphology.contact_sheets import portrait
 from workers.morphology.shapes_as_text import Explanation
 from workers.motility.picture import MOST_IMPORTED, TRAIL_S
+from workers.reports.jpeg import as_jpeg
+from workers.reports.overlays import Backdrop
 from workers.store import points
 from workers.store.tables import Job, JobInput
 
@@ -58,7 +60,7 @@ def marks(path: ByInput) -> Reply:
     """Get the rings and paths to draw on an input, and where its picture or tiles lie."""
     job, used = access.result(path.id, path.input_id)
     analysis, source = ANALYSES[job.kind], sources.readable(used)
-    tables = _first_paths(job, used) if analysis.moving else current.rows_of(job, used)
+    tables = _first_paths(job, used) if analysis.moving else reviewed.rows_of(job, used)
     view: dict[str, float | None]
     if analysis.zoomable:
         view = _slide(source, used.sha256).bounds._asdict() | {"tile": _TILE_PX, "downsample": 1}
@@ -121,9 +123,9 @@ def tile(path: ByTile) -> Reply:
 
 def _first_paths(job: Job, used: JobInput) -> Tables:
     """A recording's rows, with no more points than its marks show."""
-    if current.rows_of(job, used)["videos"]["head_px"].notna().all():
-        return current.with_points(job, used, points.until(TRAIL_S))
-    return current.with_points(job, used, points.of_first_tracks(job.id, used.name, MOST_IMPORTED))
+    if reviewed.rows_of(job, used)["videos"]["head_px"].notna().all():
+        return reviewed.with_points(job, used, points.until(TRAIL_S))
+    return reviewed.with_points(job, used, points.of_first_tracks(job.id, used.name, MOST_IMPORTED))
 
 
 def _read(source: Input, sha256: str | None, box: Box, downsample: float) -> Array:

@@ -10,14 +10,15 @@ from flask import abort
 from pydantic import BaseModel, Field, FiniteFloat, model_validator
 from sqlalchemy import insert, select, update
 
-from server import access, audit, current
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
+from server.auth import access, audit
 from server.context import lab, reader, user
-from server.placing import Placer
+from server.results import reviewed
+from server.results.placing import Placer
 from workers.catalogue import ANALYSES
-from workers.jobs.lifecycle import parameters_of
-from workers.reviews import Choice, Review, What
+from workers.core.reviews import Choice, Review, What
+from workers.jobs.queue.lifecycle import parameters_of
 from workers.store.tables import Job, JobInput, StoredReview, User, utc_now
 
 api = schemas.blueprint("reviews")
@@ -108,7 +109,7 @@ def list_reviews(path: ById, query: schemas.Page) -> Reply:
 def add_reviews(path: ById, body: NewReviews) -> Reply:
     """Add reviews, in order. The job's figures and downloads follow at once."""
     job = access.get(Job, path.id)
-    if not current.is_reviewable(job):
+    if not reviewed.is_reviewable(job):
         abort(409, "Only a finished analysis of a sample can be reviewed.")
     allowed, result = choices(job), cache(access.result)
     news = list({new.key: new for new in body.reviews}.values())

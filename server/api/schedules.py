@@ -10,15 +10,16 @@ from pydantic import BaseModel, Field
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session, joinedload
 
-from server import access, audit, launch
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
+from server.auth import access, audit
 from server.context import lab, reader, user
-from workers.calibration import UNITS
+from server.studies import submission
 from workers.catalogue import ANALYSES
-from workers.jobs import folders, morning, reconciliation
-from workers.nights import Window
-from workers.parameters import settings_of
+from workers.core.calibration import UNITS
+from workers.core.parameters import settings_of
+from workers.core.time_window import Window
+from workers.jobs.overnight import folders, morning, reconciliation
 from workers.store.tables import UNFINISHED, File, Job, Root, Sample, Schedule, Study, as_time
 
 api = schemas.blueprint("schedules")
@@ -176,8 +177,8 @@ def _allowed(folder: str) -> str:
 
 def _parameters(study_id: int, kind: str, given: dict[str, Any], microscope: str) -> dict[str, Any]:
     analysis = ANALYSES[kind]
-    given = launch.with_defaults(study_id, analysis, "analyse", given, microscope)
-    parameters = launch.checked(analysis, "analyse", given).model_dump()
+    given = submission.with_defaults(study_id, analysis, "analyse", given, microscope)
+    parameters = submission.checked(analysis, "analyse", given).model_dump()
     for setting in settings_of(analysis.parameters):
         if setting.is_of_one_sample and parameters[setting.name]:
             abort(422, f"A schedule cannot set {setting.name}, which differs between samples.")

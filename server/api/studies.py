@@ -6,12 +6,13 @@ from flask import abort
 from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, delete, select
 
-from server import access, accounts, audit, samples
 from server.api import schemas
 from server.api.schemas import ById, Reply, reply
+from server.auth import access, accounts, audit
 from server.context import lab, reader, user
-from server.deletion import delete_record
-from workers.parameters import SpeciesName
+from server.studies import creation
+from server.studies.deletion import delete_record
+from workers.core.parameters import SpeciesName
 from workers.store.contents import group_spelling
 from workers.store.tables import Membership, Sample, Study, User
 
@@ -100,7 +101,7 @@ def list_studies(query: StudyQuery) -> Reply:
 def add_study(body: NewStudy) -> Reply:
     """Make a study, with you as its member."""
     with lab().database.write() as session:
-        study = samples.add_study(session, body.name, user())
+        study = creation.add_study(session, body.name, user())
     return reply(StudyRecord.model_validate(study), 201)
 
 

@@ -5,10 +5,11 @@ from threading import BoundedSemaphore
 from flask import abort, send_file
 from pydantic import Field
 
-from server import access, current, sources
 from server.api import schemas
 from server.api.pictures import INPUT, ByInput
 from server.api.schemas import Reply
+from server.auth import access
+from server.results import reviewed, sources
 from workers.catalogue import ANALYSES
 from workers.motility.playback import one_track, paths_in, playable
 from workers.store import points
@@ -43,7 +44,7 @@ def video(path: ByInput) -> Reply:
 @api.get(f"{INPUT}/tracks", responses={200: None})
 def tracks(path: ByInput, query: Frames) -> Reply:
     """Get each track's points in some frames."""
-    tables = current.with_points(*_tracked(path), points.between(query.first, query.last))
+    tables = reviewed.with_points(*_tracked(path), points.between(query.first, query.last))
     return schemas.large_reply({"tracks": paths_in(tables)})
 
 
@@ -51,7 +52,7 @@ def tracks(path: ByInput, query: Frames) -> Reply:
 def track(path: ByInput, query: OneTrack) -> Reply:
     """Get one track's path, smoothed path and scores."""
     job, used = _tracked(path)
-    tables = current.with_points(job, used, points.of_track(query.track))
+    tables = reviewed.with_points(job, used, points.of_track(query.track))
     found = one_track(tables, query.track, job.parameters["smoothing"])
     return schemas.large_reply(found or abort(404, "There is no such track."))
 

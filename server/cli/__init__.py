@@ -6,10 +6,10 @@ import click
 from pydantic import ValidationError
 
 from server.cli import analyse, models, serving, submit, upkeep, users
-from tracker.errors import InputError
 from workers import __version__
-from workers.parameters import explain
-from workers.threads import set_up_process
+from workers.core.errors import InputError
+from workers.core.parameters import explain
+from workers.core.threads import set_up_process
 
 
 @click.group(

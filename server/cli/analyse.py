@@ -8,7 +8,8 @@ import click
 
 from server.cli.options import FOLDER, commands_for, read_request
 from server.cli.output import conclude, progress_bar
-from workers.analysis import FINISHING, Action, Analysis, within
+from workers.core.analysis import Action, Analysis
+from workers.core.progress import FINISHING, within
 
 
 def run(analysis: Analysis, action: Action, out: Path, **options: Any) -> int:
@@ -18,12 +19,12 @@ def run(analysis: Analysis, action: Action, out: Path, **options: Any) -> int:
         parameters, sources = read_request(analysis, action, options, Path(scratch))
         written = Path(scratch, "results")
 
-        from workers import pipeline, results
+        from workers.pipeline import results, running
 
         with progress_bar(analysis.title_for(action)) as show:
             if action == "analyse":
                 analysis.engine.models(parameters)  # a wrong model is one refusal, not one a file
-                outcome = pipeline.analyse(analysis, parameters, sources, show)
+                outcome = running.analyse(analysis, parameters, sources, show)
                 last = within(show, 1 - FINISHING, 1)
                 summary, _ = results.finish(analysis, parameters, sources, outcome, written, last)
             else:

@@ -41,7 +41,7 @@ def rebuild(name: str, public_data: Path, out: Path, effort: float) -> None:
     from workers.vision import model_files
 
     out.parent.mkdir(parents=True, exist_ok=True)
-    recipes = import_module(f"workers.{_RECIPES[name]}.recipes")
+    recipes = import_module(f"workers.{_RECIPES[name]}.training.recipes")
     with progress_bar(name) as show:
         model = getattr(recipes, name.replace("-", "_"))(public_data, effort, show)
     model_files.save(model, out)

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from workers.analysis import Action, Analysis, Input
 from workers.catalogue import ANALYSES
-from workers.inputs import gather
-from workers.parameters import Parameters, Setting, settings_of
-from workers.species import SPECIES
+from workers.core.analysis import Action, Analysis, Input
+from workers.core.parameters import Parameters, Setting, settings_of
+from workers.core.species import SPECIES
+from workers.pipeline.inputs import gather
 
 if TYPE_CHECKING:
-    from server.lab import Lab
+    from server.runtime.lab import Lab
     from workers.settings import Settings
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -32,7 +32,7 @@ def server_settings(**options: Any) -> "Settings":
 
 
 def open_lab(**options: object) -> "Lab":
-    from server.lab import Lab
+    from server.runtime.lab import Lab
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     return Lab.open(server_settings(**options))

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from workers.analysis import Progress
-from workers.formats.summary import Summary
+from workers.core.progress import Progress
+from workers.core.summary import Summary
 
 
 @contextmanager

@@ -17,7 +17,7 @@ port_option = click.option("--port", type=int, help="0 picks a free port.  [defa
 @data_option
 def serve(host: str | None, port: int | None, data: Path | None) -> None:
     """Start the portal, the workers and the scheduler."""
-    from server.supervisor import supervise
+    from server.runtime.supervisor import supervise
 
     supervise(open_lab(host=host, port=port, data=data))
 
@@ -29,7 +29,7 @@ def serve(host: str | None, port: int | None, data: Path | None) -> None:
 @click.option("--socket", type=int, hidden=True, help="A listening socket from `serve`.")
 def web(host: str | None, port: int | None, data: Path | None, socket: int | None) -> None:
     """Start only the portal and the API."""
-    from server.web import listen, run_web
+    from server.runtime.web import listen, run_web
 
     lab = open_lab(host=host, port=port, data=data)
     run_web(lab.settings, listen(lab).detach() if socket is None else socket)
@@ -47,7 +47,7 @@ def web(host: str | None, port: int | None, data: Path | None, socket: int | Non
 @click.option("--processes", type=int, help="Analyses at a time.  [default: the cores, up to 4]")
 def worker(data: Path | None, queues: tuple[str, ...], processes: int | None) -> None:
     """Start only a pool of workers."""
-    from workers.jobs.pool import run_pool
+    from workers.jobs.queue.pool import run_pool
 
     run_pool(open_lab(data=data, processes=processes).settings, queues or QUEUES)
 

@@ -8,10 +8,10 @@ import click
 
 from server.cli.options import FOLDER, commands_for, read_request
 from server.cli.output import conclude, progress_bar
-from tracker.errors import InputError, about
-from workers.analysis import Action, Analysis
-from workers.formats.summary import Summary
-from workers.inputs import members
+from workers.core.analysis import Action, Analysis
+from workers.core.errors import InputError, about
+from workers.core.summary import Summary
+from workers.pipeline.inputs import members
 
 
 def send(
@@ -29,7 +29,7 @@ def send(
     out: Path | None,
     **options: Any,
 ) -> int:
-    from server.client import Client
+    from server.cli.client import Client
 
     if out:
         out.mkdir(parents=True, exist_ok=True)

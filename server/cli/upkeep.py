@@ -11,7 +11,7 @@ from server.cli.options import FOLDER, data_option, open_lab, server_settings
 @data_option
 def doctor(data: Path | None) -> int:
     """Check the data folder and its files, the database, broker, models and workers."""
-    from server.health import examine
+    from server.runtime.health import examine
 
     failed = False
     for is_well, finding in examine(open_lab(data=data)):
@@ -26,7 +26,7 @@ def doctor(data: Path | None) -> int:
 @click.option("--allow-missing", is_flag=True, help="Go on even if the data folder lacks files.")
 def backup(folder: Path, data: Path | None, allow_missing: bool) -> None:
     """Copy the database, uploads and results to a new folder. The server may keep running."""
-    from server.lab import Lab
+    from server.runtime.lab import Lab
     from workers.store.backup import back_up
 
     if not Lab.exists(settings := server_settings(data=data)):

@@ -30,7 +30,7 @@ def user() -> None:
 @data_option
 def add(name: str, password_stdin: bool, admin: bool, data: Path | None) -> None:
     """Add a user."""
-    from server import accounts
+    from server.auth import accounts
 
     typed = _ask(password_stdin)
     with open_lab(data=data).database.write() as session:
@@ -43,7 +43,7 @@ def add(name: str, password_stdin: bool, admin: bool, data: Path | None) -> None
 @data_option
 def password(name: str, password_stdin: bool, data: Path | None) -> None:
     """Set a user's password, which logs them out everywhere and lifts a lockout."""
-    from server import accounts
+    from server.auth import accounts
 
     typed = _ask(password_stdin)
     with open_lab(data=data).database.write() as session:
@@ -55,7 +55,7 @@ def password(name: str, password_stdin: bool, data: Path | None) -> None:
 @data_option
 def token(name: str, data: Path | None) -> None:
     """Print a new API token for a user."""
-    from server import accounts
+    from server.auth import accounts
 
     with open_lab(data=data).database.write() as session:
         _, secret = accounts.add_token(session, _named(session, name), "Command line")
@@ -69,7 +69,7 @@ def _ask(from_stdin: bool) -> str:
 
 
 def _named(session: "Session", name: str) -> "User":
-    from server import accounts
+    from server.auth import accounts
 
     if not (found := accounts.find_user(session, name)):
         raise click.ClickException(f"There is no user {name}. Add one: gametrics user add.")

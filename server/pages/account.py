@@ -6,9 +6,9 @@ from flask import Blueprint, abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 
-from server import accounts, login, throttle
+from server.auth import accounts, login, throttle
 from server.context import lab, reader, user
-from tracker.errors import InputError
+from workers.core.errors import InputError
 from workers.store.tables import Token, User
 
 pages = Blueprint("account", __name__)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import defer
 
-from server import access, launch
+from server.auth import access
 from server.context import reader
+from server.studies import submission
 from workers.store.tables import Job, Microscope, Study
 
 
@@ -26,7 +27,7 @@ def form_choices(study: Study) -> Choices:
     for job in reader().scalars(makers.order_by(Job.id.desc()).limit(200)):
         about = f"{job.parameters['species']}, {job.study.name}, {job.created_at:%Y-%m-%d}"
         models[job.kind].append((f"job-{job.id}", about))
-    promoted = launch.promoted(reader(), study.id)
+    promoted = submission.promoted(reader(), study.id)
     for (kind, species), name in promoted.items():  # it may be of a study that the user cannot see
         if name.startswith("job-") and name not in dict(models[kind]):
             models[kind].append((name, f"{species}, promoted"))

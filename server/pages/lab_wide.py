@@ -5,12 +5,13 @@ from datetime import timedelta
 from flask import Blueprint, render_template, request
 from sqlalchemy import select
 
-from server import access, accounts, health
 from server.api.schedules import Morning
+from server.auth import access, accounts
 from server.context import lab, reader
 from server.pages.listing import listing
+from server.runtime import health
 from workers.catalogue import ANALYSES
-from workers.jobs import morning
+from workers.jobs.overnight import morning
 from workers.store.tables import Event, Microscope, Root, Schedule, User
 
 pages = Blueprint("lab", __name__)

@@ -7,13 +7,14 @@ from flask import Blueprint, abort, render_template, url_for
 from sqlalchemy import select
 from sqlalchemy.orm import defer
 
-from server import access, current
 from server.api.jobs import described, records
 from server.api.reviews import choices
+from server.auth import access
 from server.context import lab, reader
 from server.pages.choices import Choices, form_choices
+from server.results import reviewed
 from workers.catalogue import ANALYSES, TRAINING_QUEUE
-from workers.jobs import presence, reruns
+from workers.jobs.queue import presence, reruns
 from workers.store.contents import Item, contents, groups_of, suitable
 from workers.store.current_results import why_not_current
 from workers.store.disk import ABSENCES
@@ -80,7 +81,7 @@ def _addresses(job: Job) -> Callable[[str], str]:
 def figures(job_id: int) -> str:
     """The part of a result's page that a review changes."""
     found = access.get(Job, job_id)
-    [summary] = current.summaries([found]) if found.summary else abort(404, "It has no result.")
+    [summary] = reviewed.summaries([found]) if found.summary else abort(404, "It has no result.")
     return render_template("figures.html", summary=summary, address=_addresses(found))
 
 
@@ -97,5 +98,5 @@ def job(job_id: int) -> str:
         is_member=access.is_member(found.study),
         is_served=any(queue in service.queues for service in presence.alive(reader())),
         address=_addresses(found),
-        choices=choices(found) if current.is_reviewable(found) else [],
+        choices=choices(found) if reviewed.is_reviewable(found) else [],
     )

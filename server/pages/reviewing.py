@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from flask import Blueprint, request
 from sqlalchemy import select
 
-from server import access, comparing
-from server.api import cards, checks, comparisons
+from server.api import checks, comparisons, galleries
 from server.api.reviews import choices
-from server.checks import fingerprint
+from server.auth import access
 from server.context import reader
 from server.pages.studies import study_page
-from server.series import Series, chosen, kinds_of, left_out, series_of
+from server.results import comparing
+from server.results.checks import fingerprint
+from server.results.series import Series, chosen, kinds_of, left_out, series_of
 from workers.catalogue import ANALYSES
 from workers.store.tables import GroupCheck, Sample, Study
 
@@ -45,7 +46,10 @@ def _latest_check(series: Series, group: str, stored: Sequence[GroupCheck]) -> d
 
 @pages.get("/studies/<int:study_id>/gallery")
 def gallery(study_id: int) -> str:
-    study, wanted = access.get(Study, study_id), cards.Wanted.model_validate(request.args.to_dict())
+    study, wanted = (
+        access.get(Study, study_id),
+        galleries.Wanted.model_validate(request.args.to_dict()),
+    )
     job = next(iter(wanted.jobs(study, most=1)), None)
     offered = choices(job) if job else []
     return study_page("gallery.html", study, wanted=wanted, job=job, choices=offered)

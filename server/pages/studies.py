@@ -6,14 +6,14 @@ from flask import Blueprint, render_template
 from sqlalchemy import func, select
 from sqlalchemy.orm import defer
 
-from server import access
 from server.api.jobs import records
 from server.api.studies import members
+from server.auth import access
 from server.context import reader
 from server.pages.choices import form_choices
 from server.pages.listing import listing
-from workers.analysis import AGAINST_CURRENT
-from workers.species import SPECIES
+from workers.core.analysis import AGAINST_CURRENT
+from workers.core.species import SPECIES
 from workers.store.contents import groups_of
 from workers.store.current_results import IS_NEWEST
 from workers.store.tables import File, Job, Root, Sample, Schedule, StoredReview, Study, User

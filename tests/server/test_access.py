@@ -7,8 +7,8 @@ import pytest
 from openapi_spec_validator import validate
 from PIL import Image
 
-from server import accounts
 from server.app import create_app
+from server.auth import accounts
 from tests.support.portal import Portal
 from tests.support.program import PASSWORD, gametrics
 from workers.jobs.janitor import tidy

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from server.app import create_app
-from server.lab import Lab
+from server.runtime.lab import Lab
 from tests.support.program import gametrics
 from workers.settings import Settings
 from workers.store import backup, checksums

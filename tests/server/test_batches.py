@@ -14,9 +14,9 @@ from tests.support.night import ALL_DAY, SETTINGS, count, slide
 from tests.support.program import PASSWORD, Server, gametrics
 from tests.support.services import free_port
 from tests.support.waiting import until
-from workers import nights
-from workers.jobs import morning
-from workers.jobs.batches import Watcher, open_windows
+from workers.core import time_window
+from workers.jobs.overnight import morning
+from workers.jobs.overnight.batches import Watcher, open_windows
 
 PARIS = ZoneInfo("Europe/Paris")
 
@@ -165,7 +165,7 @@ def test_the_morning_mail_is_sent_once(night, portal):
 )
 def test_windows_follow_the_wall_clock(window, now, hours):
     now = datetime.fromisoformat(now).replace(tzinfo=PARIS).timestamp()
-    opened, closes = nights.latest(window, now, PARIS)
+    opened, closes = time_window.latest(window, now, PARIS)
     assert opened <= now < closes == opened + hours * 3600
 
 

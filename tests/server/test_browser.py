@@ -5,8 +5,8 @@ from playwright.sync_api import expect
 
 from tests.support.browser import download, drawn, new_sample, press
 from tests.support.slides import write_mrxs, write_tiff
-from workers.follicles.simulator import simulate
-from workers.motility.simulator import swimming_paths
+from workers.follicles.simulation.simulator import simulate
+from workers.motility.simulation.simulator import swimming_paths
 
 pytestmark = pytest.mark.browser
 

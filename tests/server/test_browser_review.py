@@ -10,8 +10,8 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from tests.support.browser import download, drawn, press, saved
-from workers.morphology.simulator import close_up
-from workers.motility.simulator import swimming_paths
+from workers.morphology.simulation.simulator import close_up
+from workers.motility.simulation.simulator import swimming_paths
 
 pytestmark = pytest.mark.browser
 

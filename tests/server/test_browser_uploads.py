@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from server.storage import SPARE_BYTES
+from server.studies.uploads import SPARE_BYTES
 from tests.support.browser import download, drawn, new_sample, press
 from tests.support.network import Relay, logged_in
 from tests.support.portal import Portal

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.night import count, slide
 from workers.follicles import checking
-from workers.motility.simulator import swimming_paths
+from workers.motility.simulation.simulator import swimming_paths
 
 
 def ovary(portal, *numbers, name="Ovary", settings=None, **about):

@@ -7,13 +7,13 @@ import pytest
 from playwright.sync_api import expect
 
 from server.app import create_app
-from server.reserve import RESERVE_BYTES
+from server.runtime.reserve import RESERVE_BYTES
 from tests.support.browser import press
 from tests.support.network import logged_in
 from tests.support.portal import Portal
 from tests.support.program import Server
 from tests.support.services import file_system
-from workers.motility.simulator import swimming_paths
+from workers.motility.simulation.simulator import swimming_paths
 from workers.settings import Settings
 from workers.store import inventory
 from workers.store.tables import RESULTS
@@ -87,7 +87,7 @@ def test_the_page_asks_before_it_deletes_a_promoted_model(tmp_path):
 @pytest.fixture
 def small(tmp_path, monkeypatch):
     """A portal whose data folder is a file system of its own."""
-    monkeypatch.setattr("server.storage.SPARE_BYTES", 0)
+    monkeypatch.setattr("server.studies.uploads.SPARE_BYTES", 0)
     with file_system(tmp_path / "small", 10**8) as data:
         yield Portal(Settings(data=data))
 

@@ -14,9 +14,9 @@ from sqlalchemy import select, text
 
 from tests.support.program import Server, gametrics, same_results
 from tests.support.waiting import until
-from workers.follicles.simulator import on_one_slide, simulate
+from workers.follicles.simulation.simulator import on_one_slide, simulate
 from workers.formats.slide_conversion import write_slide
-from workers.jobs.broker import celery_app, wake
+from workers.jobs.queue.broker import celery_app, wake
 from workers.store.database import Database
 from workers.store.tables import Job, Part
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from tests.support.slides import write_mrxs
-from workers.follicles.simulator import simulate
+from workers.follicles.simulation.simulator import simulate
 
 HOSTILE = "=<b onclick='x'>\"é\""
 

@@ -4,10 +4,10 @@ import av
 import numpy as np
 import pytest
 
-from server import current
 from server.api import jobs
+from server.results import reviewed
 from tests.support.tracks import from_one_point
-from workers.motility.simulator import swimming_paths
+from workers.motility.simulation.simulator import swimming_paths
 from workers.store import rows as stored_rows
 from workers.store.reviews import stamps
 
@@ -285,7 +285,7 @@ def test_the_player_reads_only_the_points_that_it_asks_for(portal, tmp_path, mon
         assert portal.get(address).status_code == 200
         return sum(counts)
 
-    for module in (current, stored_rows):
+    for module in (reviewed, stored_rows):
         monkeypatch.setattr(module, "read_table", read_table)
     monkeypatch.setattr(stored_rows, "_BATCH_ROWS", 7)
     monkeypatch.setattr("server.api.pictures.MOST_IMPORTED", 2)

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.program import gametrics
 from tests.support.slides import write_mrxs, write_tiff
-from workers.follicles.simulator import simulate
+from workers.follicles.simulation.simulator import simulate
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 import pytest
 
-from server import storage
+from server.studies import uploads
 from tests.support.slides import write_mrxs
 from tracker.video import open_video
-from workers.follicles.simulator import simulate
+from workers.follicles.simulation.simulator import simulate
 from workers.jobs.janitor import tidy
 
 
@@ -219,7 +219,7 @@ def test_a_full_disk_damages_nothing(portal, monkeypatch):
     location = begin(portal, sample, "a.bin", 10).location
     append(portal, location, 0, b"01234")
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "SPARE_BYTES", shutil.disk_usage(portal.lab.disk.root).total)
+        patch.setattr(uploads, "SPARE_BYTES", shutil.disk_usage(portal.lab.disk.root).total)
         refused = append(portal, location, 5, b"56789")
         assert (refused.status_code, "disk is full" in refused.json["error"]) == (507, True)
         assert begin(portal, sample, "b.bin", 10).status_code == 413

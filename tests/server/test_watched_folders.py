@@ -7,7 +7,7 @@ from datetime import datetime
 import pytest
 
 from tests.support.night import SETTINGS, count, follicles, slide
-from workers.jobs.batches import Watcher
+from workers.jobs.overnight.batches import Watcher
 
 
 @pytest.fixture

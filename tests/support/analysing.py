@@ -3,10 +3,11 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from workers import pipeline, results
-from workers.analysis import Input, unwatched
 from workers.catalogue import ANALYSES
-from workers.inputs import gather
+from workers.core.analysis import Input
+from workers.core.progress import unwatched
+from workers.pipeline import results, running
+from workers.pipeline.inputs import gather
 
 
 def _request(kind, action, paths, cache, settings):
@@ -23,13 +24,13 @@ def _request(kind, action, paths, cache, settings):
 
 def analyse(kind, *paths, **settings):
     with TemporaryDirectory() as cache:
-        return pipeline.analyse(*_request(kind, "analyse", paths, cache, settings), unwatched)
+        return running.analyse(*_request(kind, "analyse", paths, cache, settings), unwatched)
 
 
 def finish(kind, out, *paths, **settings):
     with TemporaryDirectory() as cache:
         request = _request(kind, "analyse", paths, cache, settings)
-        return results.finish(*request, pipeline.analyse(*request, unwatched), out, unwatched)[0]
+        return results.finish(*request, running.analyse(*request, unwatched), out, unwatched)[0]
 
 
 def learn(kind, action, out, *paths, **settings):

@@ -11,8 +11,8 @@ import pandas as pd
 
 from tests.support.analysing import tables
 from tests.support.slides import write_tiff
-from workers.follicles.simulator import simulate
-from workers.jobs.batches import Watcher, open_windows
+from workers.follicles.simulation.simulator import simulate
+from workers.jobs.overnight.batches import Watcher, open_windows
 
 ALL_DAY = "00:00-00:00"
 SLIDES = 7

@@ -6,11 +6,11 @@ from io import BytesIO
 
 import pandas as pd
 
-from server import accounts
 from server.app import create_app
+from server.auth import accounts
 from tests.support.program import PASSWORD
 from workers.catalogue import QUEUES
-from workers.jobs.worker import Worker
+from workers.jobs.queue.worker import Worker
 
 
 class Portal:

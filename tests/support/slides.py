@@ -5,7 +5,7 @@ from io import BytesIO
 import tifffile
 from PIL import Image
 
-from benchmarks.mrxs import SIDE, write_images, write_mrxs
+from tests.support.mrxs import SIDE, write_images, write_mrxs
 
 __all__ = ["SIDE", "write_mrxs", "write_scan", "write_tiff"]
 

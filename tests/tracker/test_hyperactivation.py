@@ -5,7 +5,7 @@ from sklearn.cluster import KMeans
 from tracker import Experiment, InputError
 from tracker.hyperactivation import NotAssessedError
 from tracker.voters import fit_voters
-from workers.motility.simulator import swimming_paths
+from workers.motility.simulation.simulator import swimming_paths
 
 
 def sample(seed, hyperactivated, progressive, immotile=30, **options):

@@ -4,7 +4,7 @@ import pytest
 import trackpy
 
 from tracker import link, remove_drift, score_tracks, stitch
-from workers.motility.simulator import swimming_paths
+from workers.motility.simulation.simulator import swimming_paths
 
 NOTHING = np.empty((0, 2))
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from tracker.errors import InputError
 from tracker.video import Video, open_video
-from workers.motility.simulator import write_video
+from workers.motility.simulation.simulator import write_video
 
 FORMATS = [("mp4", "libx264"), ("mov", "libx264"), ("mkv", "libx264"), ("avi", "mpeg4")]
 

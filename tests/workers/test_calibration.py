@@ -11,8 +11,8 @@ from tests.support.program import gametrics
 from tests.support.slides import write_tiff
 from tracker.errors import InputError
 from workers.follicles import engine
-from workers.follicles.simulator import simulate
-from workers.motility.simulator import swimming_paths
+from workers.follicles.simulation.simulator import simulate
+from workers.motility.simulation.simulator import swimming_paths
 
 
 @pytest.fixture(scope="module")

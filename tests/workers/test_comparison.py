@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from workers import comparison
+from workers.core import comparison
 
 BASE, LOW, HIGH = np.array([[10, 14, 11, 19], [8, 13, 7, 16], [30, 21, 44, 29]], float)
 

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
+from workers.core.images import resize, view
 from workers.follicles import detection, outlines
 from workers.follicles.sections import Section
-from workers.formats.drawing import blob, direction
-from workers.formats.images import resize, view
 from workers.formats.slides import Box
+from workers.reports.drawing import blob, direction
 from workers.vision.manifest import Manifest
 from workers.vision.model_files import Model
 from workers.vision.points import Points, match, suppress

@@ -4,8 +4,8 @@ import pytest
 from PIL import Image
 
 from workers.catalogue import ANALYSES
-from workers.inputs import gather
-from workers.statistics import share
+from workers.core.statistics import share
+from workers.pipeline.inputs import gather
 
 
 @pytest.fixture

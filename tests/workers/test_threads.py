@@ -4,7 +4,7 @@ from threading import get_ident
 
 import pytest
 
-from workers.threads import in_parallel, overlapped
+from workers.core.threads import in_parallel, overlapped
 
 
 @pytest.fixture(autouse=True)

@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from workers.analysis import Analysis
-from workers.calibration import Override
-from workers.parameters import Effort, Number, Parameters, Scale
+from workers.core.analysis import Analysis
+from workers.core.calibration import Override
+from workers.core.parameters import Effort, Number, Parameters, Scale
 
 STAGES = ("primordial", "primary", "secondary", "antral")
 SMALLEST = dict(zip(STAGES, (0.9, 1.3, 2.5, 5), strict=True))

@@ -15,11 +15,11 @@ from numpy.random import Generator
 from pydantic import BaseModel
 from scipy.special import betaincinv, gammaincinv
 
-from workers.analysis import Tables
+from workers.core.analysis import Tables
+from workers.core.reviews import Review, found_at, places
 from workers.follicles import outlines
 from workers.follicles.reviewing import NONE
 from workers.follicles.summary import counted_follicles, counted_sections
-from workers.reviews import Review, found_at, places
 
 ANY = "follicles"
 _FIELD_IN_FOLLICLES, _FEWEST_OF_A_STAGE = 20, 10

@@ -7,12 +7,12 @@ from math import ceil
 
 import numpy as np
 
-from tracker.types import Array
-from workers.analysis import Progress
+from workers.core.images import rescale
+from workers.core.progress import Progress
+from workers.core.threads import in_parallel
+from workers.core.types import Array
 from workers.follicles.sections import Section
-from workers.formats.images import rescale
 from workers.formats.slides import Box, Slide
-from workers.threads import in_parallel
 from workers.vision.detector import detect, look_closely
 from workers.vision.model_files import Model
 from workers.vision.points import Points, suppress

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tracker.errors import InputError
-from workers.analysis import Findings, Finished, Input, Piece, Plan, Progress, Tables, nth
-from workers.calibration import Calibration, Quantity
+from workers.core.analysis import Findings, Finished, Input, Piece, Plan, Tables
+from workers.core.calibration import Calibration, Quantity
+from workers.core.errors import InputError
+from workers.core.progress import Progress, nth
+from workers.core.species import SPECIES
 from workers.follicles import FollicleParameters, SlideParameters, ovary
 from workers.follicles.detection import scan_section
 from workers.follicles.sections import Section, find_sections
 from workers.formats.slide_conversion import open_slide
-from workers.species import SPECIES
 from workers.vision.model_files import Model, load, shipped
 
 _FEWEST_PIXELS = 8

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from tracker.types import Array
-from workers.analysis import Tables
+from workers.core.analysis import Tables
+from workers.core.reviews import Review
+from workers.core.types import Array
 from workers.follicles import outlines
-from workers.reviews import Review
 
 _ALIKE = 2
 """Follicles are of like size if neither is more than this many times as wide as the other."""

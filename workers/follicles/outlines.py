@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tracker.types import Array
+from workers.core.types import Array
 
 
 def inside(outline: ArrayLike, xy: Array, slack: float = 0) -> Array:

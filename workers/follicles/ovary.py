@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from workers.analysis import Figure, Findings, Finished, Input, Tables
+from workers.core.analysis import Figure, Findings, Finished, Input, Tables
+from workers.core.species import SPECIES
+from workers.core.tables import by_file
 from workers.follicles import STAGES, FollicleParameters, places, qupath
 from workers.follicles.summary import exported
 from workers.formats.slide_conversion import open_slide
-from workers.formats.tables import by_file, write_csv
-from workers.species import SPECIES
+from workers.reports.tables import write_csv
 
 _NUCLEUS_GROWTH = dict(zip(STAGES, (1, 1.3, 1.9, 2.2), strict=True))
 """An oocyte's nucleus and nucleolus at each stage, as typical multiples of a primordial one's."""

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from math import isnan
 from typing import Any
 
-from workers.analysis import Input, Tables
+from workers.core.analysis import Input, Tables
+from workers.core.tables import as_rows
 from workers.follicles import STAGES
-from workers.formats.overlays import (
+from workers.formats.slide_conversion import open_slide
+from workers.reports.overlays import (
     BLUE,
     GREY,
     LONGEST_PX,
@@ -20,8 +22,6 @@ from workers.formats.overlays import (
     Backdrop,
     Mark,
 )
-from workers.formats.slide_conversion import open_slide
-from workers.formats.tables import as_rows
 
 CAPTION = (
     "Each ring is centred on an oocyte and is as wide as its follicle. "

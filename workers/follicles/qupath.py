@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from PIL import ImageColor
 
-from tracker.types import Array
-from workers.analysis import Tables
+from workers.core.analysis import Tables
+from workers.core.types import Array
 from workers.follicles.picture import colour_of
 from workers.formats.slides import Box
 

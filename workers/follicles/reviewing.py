@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tracker.types import Array
-from workers.analysis import Findings, Finished, Records, Tables
+from workers.core.analysis import Findings, Finished, Records, Tables
+from workers.core.reviews import NOTHING, Checked, Choice, Review, Reviews, found_at
+from workers.core.reviews import places as reviewed_places
+from workers.core.species import SPECIES
+from workers.core.summary import Summary
+from workers.core.tables import in_order
+from workers.core.types import Array
 from workers.follicles import SMALLEST, STAGES, FollicleParameters, outlines, ovary, places
 from workers.follicles.picture import colour_of
 from workers.follicles.summary import counted_follicles, counted_sections
-from workers.formats.overlays import GREY
-from workers.formats.summary import Summary
-from workers.formats.tables import in_order
-from workers.reviews import NOTHING, Checked, Choice, Review, Reviews, found_at
-from workers.reviews import places as reviewed_places
-from workers.species import SPECIES
+from workers.reports.overlays import GREY
 
 NONE = NOTHING
 _Section = dict[Any, Any]

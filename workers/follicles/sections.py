@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from tracker.types import Array
-from workers.analysis import Progress
+from workers.core.progress import Progress
+from workers.core.types import Array
 from workers.follicles.outlines import inside
 from workers.formats.slides import Box, Slide
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from workers.analysis import Figure, Records, Tables
+from workers.core.analysis import Figure, Records, Tables
+from workers.core.summary import Summary
 from workers.follicles import STAGES, FollicleParameters
-from workers.formats.summary import Summary
 
 
 def counted_sections(tables: Tables) -> pd.DataFrame:

@@ -1,1 +1,1 @@
-"""Reading slides and photographs, and writing tables and reports."""
+"""Readers of slides, photographs, tables and zips."""

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
-from tracker.errors import InputError
+from workers.core.errors import InputError
 from workers.formats.names import checked_name, folded, is_clutter
 
 MAX_FILES = 100_000

@@ -9,7 +9,7 @@ import re
 import struct
 from pathlib import Path
 
-from tracker.errors import InputError
+from workers.core.errors import InputError
 
 _DAMAGED = "Slidedat.ini is damaged. Copy the slide's folder again."
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
-from tracker.errors import InputError
+from workers.core.errors import InputError
 
 
 def checked_name(name: str) -> str:

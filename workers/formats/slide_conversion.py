@@ -7,10 +7,10 @@ from uuid import uuid4
 import openslide
 import pyvips
 
-from tracker.errors import InputError
 from tracker.tiff_metadata import stated_in
-from tracker.types import Array
-from workers.analysis import Progress, unwatched
+from workers.core.errors import InputError
+from workers.core.progress import Progress, unwatched
+from workers.core.types import Array
 from workers.formats import mrxs
 from workers.formats.slides import Slide
 

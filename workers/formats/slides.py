@@ -11,10 +11,10 @@ import numpy as np
 import openslide
 from PIL import Image
 
-from tracker.errors import InputError
-from tracker.types import Array
-from workers.analysis import Progress, unwatched
-from workers.formats.images import resize, resize_quickly
+from workers.core.errors import InputError
+from workers.core.images import resize, resize_quickly
+from workers.core.progress import Progress, unwatched
+from workers.core.types import Array
 
 _OPAQUE = 0xFF000000
 _CHUNK_PX = 3072

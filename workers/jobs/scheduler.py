@@ -13,10 +13,11 @@ from typing import Any
 from celery import beat
 from sqlalchemy.exc import SQLAlchemyError
 
-from workers.jobs import batches, morning, presence
-from workers.jobs.broker import celery_app
 from workers.jobs.janitor import tidy
-from workers.jobs.sweep import Sweeper
+from workers.jobs.overnight import batches, morning
+from workers.jobs.queue import presence
+from workers.jobs.queue.broker import celery_app
+from workers.jobs.queue.sweep import Sweeper
 from workers.settings import Settings
 from workers.store.database import Database
 

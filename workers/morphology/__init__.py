@@ -1,6 +1,6 @@
 """Classify sperm morphology: photograph, cells, aligned heads, measurements and classes."""
 
-from workers.analysis import Analysis
+from workers.core.analysis import Analysis
 from workers.morphology.settings import MorphologyParameters, MorphologyTraining
 
 SET_ASIDE = "set aside"

@@ -6,9 +6,9 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from tracker.types import Array
-from workers.analysis import Figure
-from workers.statistics import kappa
+from workers.core.analysis import Figure
+from workers.core.statistics import kappa
+from workers.core.types import Array
 
 Answers = Mapping[str, Sequence[frozenset[str] | None]]
 """For each expert, the classes that they gave each cell, or None if they did not label it."""

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tracker.errors import InputError
-from tracker.types import Array
-from workers.analysis import Findings, Finished, Input, Piece, Plan, Progress, Tables
-from workers.morphology import ANALYSIS, david, gallery
+from workers.core.analysis import Findings, Finished, Input, Piece, Plan, Tables
+from workers.core.errors import InputError
+from workers.core.progress import Progress
+from workers.core.species import SPECIES
+from workers.core.types import Array
+from workers.morphology import ANALYSIS, contact_sheets, david
 from workers.morphology.framing import Frame, frame
 from workers.morphology.locate import FEWEST_PIXELS, find_in, outlined, read_smear
 from workers.morphology.measures import measure, set_aside
@@ -20,7 +22,6 @@ from workers.morphology.settings import MorphologyParameters
 from workers.morphology.shapes_as_text import Explanation, write_path
 from workers.morphology.summary import defect_profile, notes
 from workers.morphology.tails import Tail, trace_tails
-from workers.species import SPECIES
 from workers.vision.classifier import Decisions, classify, crop_px
 from workers.vision.manifest import Manifest
 from workers.vision.model_files import Model, load, shipped
@@ -180,5 +181,5 @@ def conclude(finished: Finished, parameters: MorphologyParameters, folder: Path)
     return Findings(
         notes=notes(finished.tables, parameters, records),
         details={"Defect profile": defect_profile(finished.tables)},
-        plots=gallery.write_sheets(finished, folder),
+        plots=contact_sheets.write_sheets(finished, folder),
     )

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from tracker.types import Array
-from workers.formats.drawing import direction
-from workers.formats.images import view
+from workers.core.images import view
+from workers.core.types import Array
 from workers.morphology.outline import Head
+from workers.reports.drawing import direction
 from workers.vision.classifier import BACKGROUND
 from workers.vision.manifest import Manifest
 

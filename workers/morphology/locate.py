@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from tracker.errors import InputError
-from tracker.types import Array
+from workers.core.errors import InputError
+from workers.core.types import Array
 from workers.formats.images import read_image
 from workers.morphology.outline import Head, outline_heads, windows
 from workers.vision.detector import detect

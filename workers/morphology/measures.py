@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from tracker.types import Array
+from workers.core.types import Array
 from workers.morphology.outline import Head
 from workers.morphology.tails import Tail
 

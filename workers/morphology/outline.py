@@ -8,10 +8,10 @@ import numpy as np
 from contourpy import LineType, contour_generator
 from scipy.special import expit
 
-from tracker.types import Array
-from workers.analysis import batches
-from workers.formats.drawing import TURN, direction, turned
-from workers.formats.images import view
+from workers.core.images import view
+from workers.core.threads import batches
+from workers.core.types import Array
+from workers.reports.drawing import TURN, direction, turned
 from workers.vision.inference import infer
 from workers.vision.model_files import Model
 from workers.vision.points import Points

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from workers.analysis import Input, Tables
+from workers.core.analysis import Input, Tables
+from workers.core.tables import as_rows
 from workers.formats.images import read_image
-from workers.formats.overlays import BLUE, ORANGE, PURPLE, SKY, WHITE, YELLOW, Backdrop, Mark
-from workers.formats.tables import as_rows
 from workers.morphology import SET_ASIDE
 from workers.morphology.shapes_as_text import read_path
+from workers.reports.overlays import BLUE, ORANGE, PURPLE, SKY, WHITE, YELLOW, Backdrop, Mark
 
 CAPTION = "Heads are outlined and tails traced. Cells that overlap or are cut are set aside."
 _COLOURS = {

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from workers.analysis import Findings, Finished, Records, Tables
-from workers.formats.overlays import WHITE
-from workers.formats.summary import Summary
-from workers.formats.tables import as_shown
-from workers.morphology import SET_ASIDE, agreement, david, gallery
+from workers.core.analysis import Findings, Finished, Records, Tables
+from workers.core.reviews import Checked, Choice, Reviews, found_at, places
+from workers.core.summary import Summary
+from workers.morphology import SET_ASIDE, agreement, contact_sheets, david
 from workers.morphology.picture import colour_of
 from workers.morphology.settings import MorphologyParameters
 from workers.morphology.summary import defect_profile, notes
-from workers.reviews import Checked, Choice, Reviews, found_at, places
+from workers.reports.overlays import WHITE
+from workers.reports.tables import as_shown
 
 _USUAL = ["normal", "abnormal", "non-sperm"]
 _SHAPES = ["normal", "tapered", "pyriform", "amorphous"]
@@ -108,7 +108,7 @@ def revise(
             f"{len(said)} cells were reviewed, and {changed} of them given another label.",
         ],
         details={"Defect profile": defect_profile(finished.tables)},
-        plots=gallery.write_sheets(finished, folder) if folder else {},
+        plots=contact_sheets.write_sheets(finished, folder) if folder else {},
     )
     if len(pairs := agreement.by_pair(answers)):
         findings.details["Agreement between reviewers"] = as_shown(pairs)

@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
+from workers.core.parameters import Effort, Number, Parameters, Scale
 from workers.morphology import david
-from workers.parameters import Effort, Number, Parameters, Scale
 
 SHIPPED_MODELS = ("normality", "head-shape")
 RECIPES = ("fine-tune", "frozen", "knn", "svm", "forest", "small-cnn")

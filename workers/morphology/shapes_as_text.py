@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from tracker.types import Array
+from workers.core.types import Array
 
 
 def write_path(points: Array) -> str:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tracker.types import Array
-from workers.analysis import Figure, Records, Tables
-from workers.formats.summary import Summary
+from workers.core.analysis import Figure, Records, Tables
+from workers.core.statistics import corrected_share, share
+from workers.core.summary import Summary
+from workers.core.types import Array
 from workers.morphology import david
 from workers.morphology.settings import MorphologyParameters
-from workers.statistics import corrected_share, share
 
 NEEDED, WHO_LIMIT = 200, 4
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from tracker.types import Array
-from workers.formats.drawing import direction
-from workers.formats.images import rescale
+from workers.core.images import rescale
+from workers.core.types import Array
 from workers.morphology.outline import Head
+from workers.reports.drawing import direction
 
 _HEAD_PX, _STEP_PX = 30, 6
 """The field is brought to this size of head, and searched in steps of this length."""

@@ -5,9 +5,9 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from tracker.frames import STILLS
-from workers.analysis import Analysis
-from workers.calibration import Override
-from workers.parameters import Number, Parameters
+from workers.core.analysis import Analysis
+from workers.core.calibration import Override
+from workers.core.parameters import Number, Parameters
 
 SCORES = ("vcl", "vsl", "vap", "lin", "str", "wob", "alh", "bcf", "mad", "sdofdv")
 Positive = Annotated[Number, Field(ge=0.001, le=100_000)]

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from tracker.errors import InputError
 from tracker.gates import published_gate
 from tracker.hyperactivation import Experiment
 from tracker.imports import read_tracks
@@ -14,12 +13,14 @@ from tracker.kinematics import RAPID_UM_S, can_score
 from tracker.paths import lengths, paths
 from tracker.scoring import score_tracks
 from tracker.video import open_video
-from workers.analysis import Findings, Finished, Input, Piece, Plan, Progress, Tables
-from workers.calibration import Calibration, Quantity
+from workers.core.analysis import Findings, Finished, Input, Piece, Plan, Tables
+from workers.core.calibration import Calibration, Quantity
+from workers.core.errors import InputError
+from workers.core.progress import Progress
+from workers.core.species import SPECIES
 from workers.motility import ANALYSIS, MotilityParameters, hyperactivation, summary
 from workers.motility.picture import keep_extent
 from workers.motility.plots import plot_distributions
-from workers.species import SPECIES
 
 if TYPE_CHECKING:
     from workers.vision.model_files import Model

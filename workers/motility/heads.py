@@ -14,12 +14,12 @@ from tracker.linking import link
 from tracker.paths import renumber
 from tracker.stacks import Stack
 from tracker.stitching import stitch
-from tracker.types import Array
 from tracker.video import Video
-from workers.analysis import Progress, unwatched
-from workers.formats.images import rescale
-from workers.species import Species
-from workers.threads import in_parallel
+from workers.core.images import rescale
+from workers.core.progress import Progress, unwatched
+from workers.core.species import Species
+from workers.core.threads import in_parallel
+from workers.core.types import Array
 from workers.vision.detector import detect_each
 from workers.vision.model_files import Model
 from workers.vision.points import suppress

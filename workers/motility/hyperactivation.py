@@ -8,7 +8,7 @@ import pandas as pd
 
 from tracker.gates import GATE_FPS
 from tracker.hyperactivation import Classifier, Experiment, NotAssessedError
-from workers.analysis import Findings, Finished, Tables
+from workers.core.analysis import Findings, Finished, Tables
 from workers.motility import ANALYSIS, MotilityParameters, summary
 from workers.motility.plots import plot_conditions, plot_pca
 

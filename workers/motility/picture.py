@@ -9,8 +9,10 @@ import pandas as pd
 
 from tracker.exports import parse
 from tracker.video import open_video
-from workers.analysis import Input, Tables
-from workers.formats.overlays import (
+from workers.core.analysis import Input, Tables
+from workers.core.tables import as_rows
+from workers.motility import ANALYSIS
+from workers.reports.overlays import (
     BLUE,
     GREY,
     ORANGE,
@@ -22,8 +24,6 @@ from workers.formats.overlays import (
     Mark,
     from_grey,
 )
-from workers.formats.tables import as_rows
-from workers.motility import ANALYSIS
 
 _EXTENT = "extent.npy"
 TRAIL_S = 2

@@ -10,8 +10,8 @@ import numpy as np
 
 from tracker.kinematics import average_path
 from tracker.video import open_video
-from workers.analysis import Input, Tables
-from workers.formats.images import resize
+from workers.core.analysis import Input, Tables
+from workers.core.images import resize
 from workers.motility import picture
 from workers.motility.summary import MEDIANS
 

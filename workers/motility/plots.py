@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from tracker.hyperactivation import FEATURES, Classifier
-from workers.analysis import Tables
-from workers.formats.plots import COLOURS, GREY, plot
+from workers.core.analysis import Tables
 from workers.motility.summary import MEDIANS, of_sample, weights
+from workers.reports.plots import COLOURS, GREY, plot
 
 
 def plot_distributions(tables: Tables, path: Path) -> bool:

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from workers.analysis import Findings, Finished, Records, Tables
-from workers.formats.overlays import GREY, SKY
-from workers.formats.summary import Summary
+from workers.core.analysis import Findings, Finished, Records, Tables
+from workers.core.reviews import Checked, Choice, Review, Reviews, found_at
+from workers.core.summary import Summary
 from workers.motility import MotilityParameters, summary
-from workers.reviews import Checked, Choice, Review, Reviews, found_at
+from workers.reports.overlays import GREY, SKY
 
 EXCLUDE, INCLUDE = "exclude", "include"
 

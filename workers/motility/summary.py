@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaincinv
 
-from workers.analysis import Figure, Records, Tables
-from workers.formats.summary import Summary
+from workers.core.analysis import Figure, Records, Tables
+from workers.core.statistics import share
+from workers.core.summary import Summary
 from workers.motility import MotilityParameters
-from workers.statistics import share
 
 MEDIANS = {
     "vcl": ("VCL", "µm/s"),

@@ -18,7 +18,7 @@ from sqlalchemy import Connection, func, insert, select
 from sqlalchemy.exc import DatabaseError
 from sqlalchemy.orm import Session
 
-from tracker.errors import InputError
+from workers.core.errors import InputError
 from workers.store import checksums, inventory
 from workers.store.database import Database, last_ids, skip_ids
 from workers.store.disk import Disk

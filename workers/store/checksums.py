@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from tracker.errors import InputError
+from workers.core.errors import InputError
 
 MANIFEST = "manifest.json"
 

@@ -8,10 +8,10 @@ from datetime import datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from workers.analysis import Analysis
+from workers.core.analysis import Analysis
 from workers.formats.archives import is_zip
 from workers.formats.names import folded, in_natural_order
-from workers.inputs import slide_folder, standalone, suited
+from workers.pipeline.inputs import slide_folder, standalone, suited
 from workers.store.tables import File, Sample
 
 

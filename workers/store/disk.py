@@ -4,9 +4,9 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from workers.analysis import Input
-from workers.calibration import Calibration
 from workers.catalogue import ANALYSES
+from workers.core.analysis import Input
+from workers.core.calibration import Calibration
 from workers.store.tables import File, Job, JobInput, Presence
 
 ABSENCES: dict[Presence, str] = {

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
-from workers.reviews import Review
+from workers.core.reviews import Review
 from workers.store.tables import StoredReview, User
 
 Key = tuple[int, str]

@@ -10,8 +10,8 @@ from sqlalchemy import ColumnElement, Connection, select, true
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
-from workers.analysis import Analysis, Tables
-from workers.formats.tables import join
+from workers.core.analysis import Analysis, Tables
+from workers.core.tables import join
 from workers.store.tables import RESULTS
 
 Records = dict[str, tuple[list[str], list[tuple[Any, ...]]]]

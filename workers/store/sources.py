@@ -5,9 +5,10 @@ from threading import Lock
 
 from cachetools import LRUCache, cached
 
-from tracker.errors import InputError
-from workers.analysis import Analysis, Input, unwatched
-from workers.inputs import present_stamp
+from workers.core.analysis import Analysis, Input
+from workers.core.errors import InputError
+from workers.core.progress import unwatched
+from workers.pipeline.inputs import present_stamp
 from workers.store.disk import Disk
 from workers.store.tables import JobInput
 
@@ -37,7 +38,7 @@ def source_of(disk: Disk, analysis: Analysis, used: JobInput) -> Input:
 )
 def checksum_at(analysis: Analysis, source: Input, _stamp: str | None) -> str | None:
     """A file is read once for each stamp. One that cannot be read has no checksum."""
-    from workers.pipeline import checked
+    from workers.pipeline.running import checked
 
     try:
         return checked(analysis, source, unwatched)

@@ -23,8 +23,8 @@ from sqlalchemy import (
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from workers import __version__
-from workers.analysis import Action
 from workers.catalogue import ANALYSES
+from workers.core.analysis import Action
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 Step = Literal["plan", "run", "finish", "learn"]
@@ -213,7 +213,7 @@ class Pickup(Base):
     kind: Mapped[str]
     path: Mapped[str]
     stamp: Mapped[str]
-    """See `workers.inputs.stamp_of`."""
+    """See `workers.pipeline.running.inputs.stamp_of`."""
     sha256: Mapped[str | None]
     """Of the content that had this stamp, once an analysis has read it."""
     file_id: Mapped[int | None] = mapped_column(
@@ -360,7 +360,7 @@ class Part(Base):
 
 
 class StoredReview(Base):
-    """A `workers.reviews.Review` of the file with this checksum. Undoing one only stamps it."""
+    """A `Review` of the file with this checksum. Undoing one sets `undone_at` and keeps the row."""
 
     __tablename__ = "reviews"
     __table_args__ = (Index(None, "sample_id", "kind"), Index(None, "key"), _NEW_IDS)

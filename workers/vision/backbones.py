@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tracker.errors import InputError
+from workers.core.errors import InputError
 from workers.vision.networks import Convolution
 
 HUB_FAMILIES = ("vit", "deit", "beit", "dinov2", "swin", "resnet", "convnext")

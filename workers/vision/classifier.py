@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 from scipy.special import expit, softmax
 
-from tracker.types import Array
+from workers.core.types import Array
 from workers.vision.cell_net import CellNet
 from workers.vision.model_files import Model
 from workers.vision.networks import as_batch

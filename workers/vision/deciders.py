@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tracker.types import Array
+from workers.core.types import Array
 
 _NEIGHBOURS = 10
 

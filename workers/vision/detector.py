@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from scipy.special import expit
 
-from tracker.types import Array
-from workers.formats.images import rescale
+from workers.core.images import rescale
+from workers.core.types import Array
 from workers.vision.inference import infer
 from workers.vision.model_files import Model
 from workers.vision.networks import CLASSES, HEAT, LOG_SIZE, OFFSET, PointNet

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from tracker.errors import InputError
-from tracker.types import Array
+from workers.core.errors import InputError
+from workers.core.types import Array
 from workers.vision.device import half_precision
 from workers.vision.model_files import Model
 from workers.vision.networks import as_batch

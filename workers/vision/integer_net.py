@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from tracker.types import Array
+from workers.core.types import Array
 from workers.vision.networks import GREY, PER_UNIT, Convolution, PointNet
 
 _REACH = 18

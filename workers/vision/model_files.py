@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from tracker.errors import InputError
+from workers.core.errors import InputError
 from workers.vision.cell_net import CellNet
 from workers.vision.device import best_device, has_integer_products
 from workers.vision.integer_net import IntegerNet

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
-from tracker.types import Array
+from workers.core.types import Array
 
 # PointNet's output channels.
 HEAT, OFFSET, LOG_SIZE, CLASSES = 0, slice(1, 3), 3, slice(4, None)

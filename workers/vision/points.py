@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.spatial import KDTree
 
-from tracker.types import Array
+from workers.core.types import Array
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from benchmarks.checking import checked, coverage, tissue
 from workers.follicles.checking import Tally
+from workers.follicles.simulation.checks import checked, coverage, tissue
 
 
 @pytest.mark.parametrize(

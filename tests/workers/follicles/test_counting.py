@@ -8,7 +8,7 @@ from tests.support.analysing import figures, refusal, tables
 from tests.support.slides import SIDE, write_mrxs, write_tiff
 from workers.follicles import detection
 from workers.follicles.sections import Section
-from workers.follicles.simulator import simulate
+from workers.follicles.simulation.simulator import simulate
 from workers.formats.images import read_image
 from workers.vision.points import Tally, match
 

@@ -8,8 +8,8 @@ from tests.support.analysing import finish, learn, tables
 from tests.support.slides import SIDE, write_mrxs, write_tiff
 from tracker.errors import InputError
 from workers.follicles import STAGES
-from workers.follicles.labels import read_labels, renamed
-from workers.follicles.simulator import simulate
+from workers.follicles.simulation.simulator import simulate
+from workers.follicles.training.labels import read_labels, renamed
 from workers.vision.model_files import load
 
 MPP, MOUSE = 0.75, {"species": "mouse"}

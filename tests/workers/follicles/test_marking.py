@@ -5,10 +5,10 @@ import json
 import pandas as pd
 import pytest
 
+from workers.core.reviews import Review
 from workers.follicles import checking
 from workers.follicles.marking import ShownFollicles
 from workers.follicles.reviewing import apply
-from workers.reviews import Review
 
 SQUARE = [[-500, -500], [500, -500], [500, 500], [-500, 500]]
 PRIMORDIAL, SECONDARY, ANTRAL = ("primordial", 18), ("secondary", 45), ("antral", 200)

@@ -3,8 +3,9 @@ import pytest
 from PIL import Image
 
 from tracker.errors import InputError
-from workers.formats.drawing import clouds
-from workers.formats.images import read_image, resize, resize_quickly
+from workers.core.images import resize, resize_quickly
+from workers.formats.images import read_image
+from workers.reports.drawing import clouds
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)
 

@@ -1,6 +1,6 @@
 import pandas as pd
 
-from workers.formats.tables import write_csv
+from workers.reports.tables import write_csv
 
 
 def test_text_stays_text_and_flags_are_words(tmp_path):

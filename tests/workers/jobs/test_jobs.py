@@ -7,10 +7,10 @@ import pytest
 
 from tests.support.analysing import tables
 from tests.support.waiting import until
-from workers.jobs import claims
-from workers.jobs.heartbeat import Heartbeat, Interrupted
-from workers.jobs.pool import share_cores
-from workers.jobs.sweep import Sweeper
+from workers.jobs.queue import claims
+from workers.jobs.queue.heartbeat import Heartbeat, Interrupted
+from workers.jobs.queue.pool import share_cores
+from workers.jobs.queue.sweep import Sweeper
 from workers.morphology import engine
 
 

@@ -5,12 +5,12 @@ import pytest
 from PIL import Image
 
 from tests.support.analysing import analyse, figures, finish, refusal, tables
-from workers.formats.drawing import direction
 from workers.formats.images import read_image
-from workers.morphology.drawn_sperm import random_sperm
 from workers.morphology.locate import heads_at
 from workers.morphology.shapes_as_text import Explanation
-from workers.morphology.simulator import photograph, simulate
+from workers.morphology.simulation.drawn_sperm import random_sperm
+from workers.morphology.simulation.simulator import photograph, simulate
+from workers.reports.drawing import direction
 from workers.vision.points import match
 
 HUMAN = {"species": "human"}

@@ -6,10 +6,10 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 from tracker.errors import InputError
-from workers.analysis import Input
+from workers.core.analysis import Input
 from workers.morphology import agreement
-from workers.morphology.labels import read_labels
-from workers.vision.cross_validation import split
+from workers.morphology.training.labels import read_labels
+from workers.vision.training.cross_validation import split
 
 
 def images(*names):

@@ -12,10 +12,10 @@ from tests.support.analysing import learn, refusal, tables
 from tracker.errors import InputError
 from workers.morphology.settings import MorphologyTraining
 from workers.morphology.shapes_as_text import Explanation
-from workers.morphology.simulator import close_up, simulate
+from workers.morphology.simulation.simulator import close_up, simulate
 from workers.vision import deciders
 from workers.vision.backbones import AlexNet
-from workers.vision.cross_validation import HeldOut, compare
+from workers.vision.training.cross_validation import HeldOut, compare
 
 CAT = {"species": "cat", "folds": 2}
 

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from workers.core.statistics import corrected_share
 from workers.morphology import ANALYSIS, david
 from workers.morphology.settings import MorphologyParameters
 from workers.morphology.summary import defect_profile, notes, summarise
-from workers.statistics import corrected_share
 
 HUMAN = MorphologyParameters(species="human")
 CALLS = {"normal": 850, "abnormal": 830, "found": 800, "false": 60}

@@ -8,7 +8,7 @@ from PIL import Image
 from tests.support.analysing import figures, finish, refusal, tables
 from tests.support.program import flags, gametrics
 from tracker.kinematics import kinematics
-from workers.motility.simulator import Chamber, swimming_paths, write_video
+from workers.motility.simulation.simulator import Chamber, swimming_paths, write_video
 from workers.vision.points import Tally
 
 SETTINGS = {"species": "human", "mpp": 0.5}

@@ -11,7 +11,7 @@ from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 
 from server.app import create_app
-from server.lab import Lab
+from server.runtime.lab import Lab
 from workers.store.database import Clock, Database, wal_is_safe
 from workers.store.tables import Base, Sample, Study
 

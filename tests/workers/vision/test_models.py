@@ -9,20 +9,20 @@ from scipy.special import expit
 
 from tracker.errors import InputError
 from workers.follicles.detection import find_follicles
-from workers.follicles.simulator import simulate
+from workers.follicles.simulation.simulator import simulate
 from workers.motility.heads import find_heads, level
-from workers.motility.simulator import Chamber
+from workers.motility.simulation.simulator import Chamber
 from workers.vision import model_files
 from workers.vision.backbones import CropNet
 from workers.vision.classifier import classify
 from workers.vision.detector import detect
-from workers.vision.detector_training import Lesson, Scene, train_detector
 from workers.vision.inference import infer
 from workers.vision.manifest import Manifest
 from workers.vision.model_files import Model
 from workers.vision.networks import HEAT, OFFSET, as_batch
 from workers.vision.points import Points, Tally, match, suppress
-from workers.vision.training import untrained
+from workers.vision.training.detector_training import Lesson, Scene, train_detector
+from workers.vision.training.loop import untrained
 
 TASKS = {
     "follicles": "follicles",

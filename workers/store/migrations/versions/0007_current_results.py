@@ -11,7 +11,7 @@ from alembic import op
 from workers.catalogue import ANALYSES
 from workers.formats.archives import is_zip
 from workers.formats.names import folded
-from workers.inputs import standalone, suited
+from workers.pipeline.inputs import standalone, suited
 
 revision = "0007"
 down_revision = "0006"

@@ -1,0 +1,1 @@
+"""Results as they stand now: reviewed, checked and compared."""

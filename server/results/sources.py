@@ -1,0 +1,22 @@
+"""The file behind a result, which may have been removed or changed since the result was made."""
+
+from werkzeug.exceptions import Conflict
+
+from server.context import lab, reader
+from workers.catalogue import ANALYSES
+from workers.core.analysis import Input
+from workers.store import sources
+from workers.store.tables import Job, JobInput
+
+
+def source_of(used: JobInput) -> Input:
+    """The input's file. Its `problem` is set if it can no longer be read as it was analysed."""
+    analysis = ANALYSES[reader().get_one(Job, used.job_id).kind]
+    return sources.source_of(lab().disk, analysis, used)
+
+
+def readable(used: JobInput) -> Input:
+    """The input's file, for a route that cannot answer without its pixels."""
+    if (source := source_of(used)).problem:
+        raise Conflict(f"{used.name} cannot be shown. {source.problem}")
+    return source

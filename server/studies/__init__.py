@@ -1,0 +1,1 @@
+"""Changes to a study: its samples, uploads and jobs."""

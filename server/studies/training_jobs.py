@@ -1,0 +1,137 @@
+"""Jobs that learn from what a study already holds: its reviews, or its groups' tracks."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from server.context import reader, user
+from server.results import reviewed
+from server.studies import submission
+from workers.catalogue import ANALYSES
+from workers.core.analysis import Analysis
+from workers.core.errors import InputError
+from workers.jobs.queue import lifecycle
+from workers.store.contents import group_spelling
+from workers.store.current_results import IS_NEWEST, why_not_current
+from workers.store.tables import RESULTS, File, Job, JobInput, Sample, StoredReview, Study
+
+
+def from_reviews(study: Study, analysis: Analysis, species: str, effort: float) -> Job:
+    own = select(File).join(File.sample).filter_by(study_id=study.id, species=species)
+    reviewed = select(StoredReview.file_id).filter_by(kind=analysis.kind, undone_at=None)
+    files = reader().scalars(own.where(File.id.in_(reviewed)).order_by(File.id)).all()
+    if not analysis.training or not files:
+        raise InputError(
+            f"No {species} {analysis.input_noun} have reviews to learn from. Review some."
+        )
+    used = select(Job).join(Job.inputs).where(JobInput.file_id.in_([file.id for file in files]))
+    used = used.where(Job.kind == analysis.kind, Job.action == "analyse").order_by(Job.id)
+    jobs = list({job.sample_id: job for job in reader().scalars(used)}.values())
+    settings: dict[str, object] = {"species": species, "effort": effort}
+    model = submission.promoted(reader(), study.id).get((analysis.kind, species))
+    settings |= {"model": model or jobs[-1].parameters["model"]} if model or jobs else {}
+    if analysis.zoomable:
+        settings |= _scale_of(jobs)
+    else:
+        settings["backbone"] = "model"
+    job = Job(
+        study_id=study.id,
+        user_id=user().id,
+        kind=analysis.kind,
+        action="train",
+        parameters=submission.checked(analysis, "train", settings).model_dump(),
+        from_reviews=True,
+    )
+    with submission.queueing(job):
+        job.inputs = [
+            JobInput(
+                name=f"{file.sample.name} ({file.sample_id})/{file.name}",
+                file_id=file.id,
+                subject=file.sample.subject or f"sample {file.sample_id}",
+            )
+            for file in files
+        ]
+    return job
+
+
+def _scale_of(jobs: Sequence[Job]) -> dict[str, object]:
+    """The one setting that gives each reviewed slide the scale that it was analysed at."""
+    given = {
+        (job.parameters["mpp"], job.parameters.get("override_mpp") is not False) for job in jobs
+    }
+    typed = {(mpp, overrides) for mpp, overrides in given if mpp}
+    mpp, overrides = next(iter(typed), (None, False))
+    if len(typed) > 1 or (overrides and given != typed):
+        raise InputError("The reviewed slides were given different scales. Analyse them alike.")
+    return {"mpp": mpp, "override_mpp": overrides}
+
+
+def from_groups(study: Study, species: str, control: str, treated: str) -> Job:
+    """The videos are not tracked again. Their rows are copied, less the excluded tracks.
+
+    A file that was a sample's own control is a control here too, whatever the sample's group.
+    """
+    control, treated = (group_spelling(reader(), study.id, name) for name in (control, treated))
+    found = _latest_tracks(study, species, control, treated)
+    copies: list[tuple[JobInput, str, list[str]]] = []
+    controls = []
+    for job, sample in found:
+        tracks = reviewed.rows_of(job)["tracks"]
+        for used in job.inputs:
+            group = control if used.name in job.parameters["control"] else sample.treatment_group
+            own = f"{sample.name} ({sample.id}) {used.name}".replace("/", " ")
+            name = f"{group or '(no group)'}/{own}"  # a folder is a condition
+            excluded = tracks.loc[tracks["rejected"] & (tracks["file"] == used.name), "track"]
+            copies.append((used, name, excluded.tolist()))
+            controls += [name] if group == control else []
+    smoothing = found[0][0].parameters["smoothing"]
+    settings = {"species": species, "smoothing": smoothing, "control": controls}
+    settings |= {"override_mpp": True, "override_fps": True}  # the tracks keep what they were given
+    fit = Job(
+        study_id=study.id,
+        user_id=user().id,
+        kind="motility",
+        action="analyse",
+        parameters=submission.checked(ANALYSES["motility"], "analyse", settings).model_dump(),
+        inputs=[
+            JobInput(name=name, file_id=u.file_id, sha256=u.sha256, calibration=u.calibration)
+            for u, name, _ in copies
+        ],
+    )
+    with submission.queueing(fit) as (session, _):
+        session.add(fit)
+        session.flush()
+        for copy in copies:
+            _copy_tracks(session, fit, *copy)
+    return fit
+
+
+def _latest_tracks(
+    study: Study, species: str, control: str, treated: str
+) -> Sequence[tuple[Job, Sample]]:
+    if control == treated:
+        raise InputError("The control and the treated group are the same. Choose two.")
+    own = select(Job, Sample).where(Job.study_id == study.id, Job.kind == "motility", IS_NEWEST)
+    own = own.join(Job.sample).filter_by(species=species).order_by(Sample.id)
+    found = reader().execute(own.where(Sample.treatment_group.in_([control, treated]))).all()
+    for job, sample in found:
+        if reason := why_not_current(job):
+            raise InputError(f"The sample {sample.name} has no current result. {reason}")
+    if len({sample.treatment_group for _, sample in found}) < 2:
+        raise InputError(
+            "Each of the two groups needs a finished motility analysis. Run those first."
+        )
+    if len({job.parameters["smoothing"] for job, _ in found}) > 1:
+        raise InputError("The groups differ in smoothing. Analyse them alike.")
+    return found
+
+
+def _copy_tracks(
+    session: Session, fit: Job, used: JobInput, name: str, excluded: list[str]
+) -> None:
+    for table in (RESULTS[each] for each in ("tracks", "points", "videos")):
+        own = (table.c.job_id == used.job_id) & (table.c.file == used.name)
+        own &= table.c.track.not_in(excluded) if "track" in table.c else True
+        is_control = name in fit.parameters["control"]
+        lifecycle.copy_rows(session, table, own, job_id=fit.id, file=name, control=is_control)

@@ -1,0 +1,296 @@
+"""A sample's files: reserve a name, receive the bytes, replace or remove a file again."""
+
+import errno
+import fcntl
+import filecmp
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from threading import Lock
+from typing import IO
+
+from sqlalchemy import ColumnElement, delete, select, update
+from sqlalchemy.orm import Session
+from werkzeug.exceptions import Conflict, Locked, NotFound, RequestEntityTooLarge
+
+from server.auth import audit
+from server.runtime.lab import Lab
+from tracker.frames import numbered_frames
+from workers.catalogue import ANALYSES
+from workers.core.errors import InputError
+from workers.formats import archives
+from workers.formats.names import checked_name, folded
+from workers.jobs.overnight import reconciliation
+from workers.pipeline.inputs import slide_folder, standalone
+from workers.pipeline.validation import problem_with
+from workers.store import current_results
+from workers.store.contents import lock_sample
+from workers.store.disk import discard
+from workers.store.tables import UNFINISHED, File, Job, JobInput, StoredReview, utc_now
+
+MAX_BYTES = 500 * 10**9
+SPARE_BYTES = 10**9
+"""Uploads leave this much of the disk to the database and to results."""
+_CHECKING = Lock()
+
+
+def reserve(lab: Lab, sample_id: int, name: str, size: int, replace: bool = False) -> File:
+    """Begin an upload. It takes the place of an unfinished one with the same name.
+
+    A whole file of that name stays until this one has arrived. It is then replaced if it is
+    damaged, or if `replace` says so. Otherwise the two must turn out to be the same.
+    """
+    key = folded(checked_name(name))
+    if size > min(MAX_BYTES, _room(lab)):
+        raise RequestEntityTooLarge(
+            f"{name} is over {MAX_BYTES // 10**9} GB, or over the server's free disk space."
+        )
+    folders = [str(folder) for folder in PurePosixPath(key).parents]
+    clashes = File.folded_name.in_([key, *folders]) | _under(key + "/")
+    with lab.database.write() as session:
+        lock_sample(session, sample_id)
+        file = File(sample_id=sample_id, name=name, folded_name=key, size=size)
+        for old in session.scalars(select(File).where(File.sample_id == sample_id, clashes)).all():
+            is_namesake = old.folded_name == key
+            was_unpacked = archives.is_zip(key) and old.folded_name not in folders
+            if old.origin or not (is_namesake or was_unpacked):
+                raise Conflict(f"The sample already has {old.name}. Remove it, or rename this one.")
+            if not old.complete:
+                session.execute(delete(File).where(File.id == old.id))
+                lab.disk.partial(old).unlink(missing_ok=True)
+                continue
+            file.is_replacement = file.is_replacement or replace or _is_damaged(session, old)
+            if is_namesake:
+                file.name = old.name  # a name in other letter case would make a second file
+                if not (file.is_replacement or size == old.size or archives.is_zip(key)):
+                    raise _taken(file)
+        session.add(file)
+        current_results.refresh_after_arrival(session, sample_id)
+    return file
+
+
+def _taken(file: File) -> Conflict:
+    return Conflict(
+        f"The sample already has {file.name}, with other content. Replace that, or rename this one."
+    )
+
+
+def _is_damaged(session: Session, file: File) -> bool:
+    """A slide whose repair has begun counts as damaged until it has been analysed."""
+    whole = _slide_of(session, file) or file
+    latest = select(JobInput).filter_by(file_id=whole.id).order_by(JobInput.id.desc())
+    if whole.problem or (used := session.scalar(latest.limit(1))):
+        return bool(whole.problem or (used and used.error))
+    parts = (File.id == whole.id) | _under(slide_folder(whole.folded_name) or "/")
+    repaired = select(File.id).filter_by(sample_id=file.sample_id, is_replacement=True)
+    return bool(slide_folder(whole.name) and session.scalar(repaired.where(parts).limit(1)))
+
+
+def receive(lab: Lab, file: File, offset: int | None = None, data: IO[bytes] | None = None) -> int:
+    """Append `data` at `offset`, if given, and return how many bytes the server holds."""
+    if file.complete:
+        if offset not in (None, file.size):
+            raise Conflict("The upload is already complete.")
+        return file.size
+    partial = lab.disk.partial(file)
+    partial.parent.mkdir(exist_ok=True)
+    with partial.open("ab") as stored:
+        try:
+            fcntl.flock(stored, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise Locked("Another request is writing to this upload. Try again.") from error
+        held = stored.seek(0, os.SEEK_END)
+        if data is not None:
+            if offset != held:
+                raise Conflict(f"The server holds {held} bytes of the upload, not {offset}.")
+            while held < file.size and (block := data.read(min(2**20, file.size - held))):
+                if _room(lab) < len(block):
+                    raise OSError(errno.ENOSPC, "The disk is full")
+                held += stored.write(block)
+        if held == file.size:
+            stored.flush()
+            os.fsync(stored.fileno())
+            (_unpack if archives.is_zip(file.name) else _complete)(lab, file)
+            _check(lab, file)
+    return held
+
+
+def _complete(
+    lab: Lab, file: File, folder: Path | None = None, inside: Sequence[File] = ()
+) -> None:
+    """Only a whole file gets its name, so that a job never reads half of one."""
+    partial, path = folder or lab.disk.partial(file), lab.disk.path(file)
+    is_same = _is_same(partial, path)
+    earlier = (File.folded_name == file.folded_name) | _under(file.folded_name + "/")
+    earlier &= (File.sample_id == file.sample_id) & File.complete
+    with lab.database.write() as session:
+        lock_sample(session, file.sample_id)
+        if not (new := session.get(File, file.id)):
+            discard(partial)
+            raise NotFound("The upload was removed.")
+        olds = session.scalars(select(File).where(earlier)).all()
+        # The row of a zip whose files have all been removed stands for nothing.
+        has_content = any(not archives.is_zip(old.name) for old in olds)
+        if is_refused := has_content and not (is_same or new.is_replacement):
+            session.delete(new)
+        elif has_content and is_same:
+            _keep_earlier(session, new, olds)
+        else:
+            caches = [lab.disk.cache(each) for each in _take_place(lab, session, new, olds)]
+            session.add_all(inside)
+            session.flush()
+            for stale in (path, *caches):
+                discard(stale)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial.replace(path)
+        refresh = current_results.refresh if olds else current_results.refresh_after_arrival
+        refresh(session, file.sample_id)
+    discard(partial)
+    discard(lab.disk.partial(file))
+    if is_refused:
+        raise _taken(file)
+
+
+def _is_same(new: Path, old: Path) -> bool:
+    """For two files, or for two folders of files."""
+    if new.is_file():
+        return old.is_file() and filecmp.cmp(new, old, shallow=False)
+    ours, theirs = ({p.relative_to(f) for p in f.rglob("*") if p.is_file()} for f in (new, old))
+    return ours == theirs and all(_is_same(new / name, old / name) for name in ours)
+
+
+def _keep_earlier(session: Session, new: File, olds: Sequence[File]) -> None:
+    """The same bytes came again, so nothing changes. The uploader knows them by the new row."""
+    for old in (old for old in olds if old.folded_name == new.folded_name):
+        for table in (JobInput, StoredReview):
+            session.execute(update(table).filter_by(file_id=old.id).values(file_id=new.id))
+        new.changed_at, new.problem = old.changed_at, old.problem
+        session.delete(old)
+    session.flush()
+    new.complete = True
+
+
+def _take_place(lab: Lab, session: Session, new: File, olds: Sequence[File]) -> list[File]:
+    """Returns the files whose content changes. Their results can no longer show them."""
+    affected = [*olds, *_starts_of(lab, session, new)] if olds else []
+    using = update(JobInput).where(JobInput.file_id.in_([each.id for each in affected]))
+    session.execute(using.values(file_id=None))
+    for old in olds:
+        session.delete(old)
+    session.flush()
+    new.complete, new.changed_at = True, utc_now()
+    if olds or not _slide_of(session, new):
+        audit.record(session, "replaced" if olds else "uploaded", new)
+    return affected
+
+
+def _starts_of(lab: Lab, session: Session, file: File) -> list[File]:
+    """The files by which a job may name the slide or the video that this file is a part of."""
+    if slide := _slide_of(session, file):
+        return [slide]
+    folder = PurePosixPath(file.name).parent
+    frames = [] if file.origin else numbered_frames(lab.disk.path(file))
+    names = {str(folder / frame.name) for frame in frames}
+    videos = select(File).filter_by(sample_id=file.sample_id).join(JobInput).join(Job)
+    moving = videos.where(Job.kind.in_([kind for kind, each in ANALYSES.items() if each.moving]))
+    return [each for each in session.scalars(moving.distinct()) if each.name in names]
+
+
+def _check(lab: Lab, arrived: File) -> None:
+    """Check what has arrived: a file, the files of a zip, or the slide that it is a part of."""
+    with lab.database.read() as session:
+        files = [_slide_of(session, arrived) or arrived]
+        if archives.is_zip(arrived.name):
+            own = select(File).where(File.sample_id == arrived.sample_id)
+            inside = {
+                f.name: f for f in session.scalars(own.where(_under(arrived.folded_name + "/")))
+            }
+            files = [inside[name] for name in standalone(list(inside))]
+    for file in files:
+        path = lab.disk.path(file)
+        # One at a time, so that the check which sees a slide's last file is the last to write.
+        with _CHECKING if slide_folder(file.name) else nullcontext():
+            problem = problem_with(path) if path.exists() else None
+            if problem or slide_folder(file.name):
+                with lab.database.write() as session:
+                    session.execute(update(File).where(File.id == file.id).values(problem=problem))
+
+
+def _slide_of(session: Session, file: File) -> File | None:
+    name = f"{PurePosixPath(file.folded_name).parent}.mrxs"
+    named = select(File).filter_by(sample_id=file.sample_id, folded_name=name)
+    return session.scalar(named.order_by(File.complete.desc()))
+
+
+def _room(lab: Lab) -> int:
+    return max(shutil.disk_usage(lab.disk.root).free - SPARE_BYTES, 0)
+
+
+def _unpack(lab: Lab, packed: File) -> None:
+    """Put a zip's files in a folder with its name. Its own row stays, to answer for the upload."""
+    partial = lab.disk.partial(packed)
+    try:
+        with TemporaryDirectory(dir=partial.parent) as scratch:
+            files = [
+                File(
+                    sample_id=packed.sample_id,
+                    name=(name := checked_name(f"{packed.name}/{inner}")),
+                    folded_name=folded(name),
+                    size=Path(scratch, "files", inner).stat().st_size,
+                    complete=True,
+                )
+                for inner in archives.unpack(partial, Path(scratch, "files"), SPARE_BYTES)
+                if not archives.is_zip(inner)
+            ]
+            if not files:
+                raise InputError("The zip holds no files, or only other zips.")
+            _complete(lab, packed, Path(scratch, "files"), files)
+    except InputError:
+        remove(lab, packed)
+        raise
+
+
+def remove(lab: Lab, file: File) -> None:
+    """Remove a file, or an MRXS slide with its folder, unless a result depends on it."""
+    if file.complete and archives.is_zip(file.name):
+        raise Conflict("The zip has been unpacked. Remove the files that it held.")
+    with lab.database.write() as session:
+        lock_sample(session, file.sample_id)
+        needed = Job.state.in_(UNFINISHED) | (
+            Job.results_folder.is_not(None) & JobInput.error.is_(None)
+        )
+        whole = [file, *_starts_of(lab, session, file)] if file.complete else [file]
+        uses = select(Job.id).join(JobInput).where(needed)
+        job_id = session.scalar(uses.where(JobInput.file_id.in_([f.id for f in whole])).limit(1))
+        if job_id and file.presence == "present":
+            raise Conflict(f"{file.name} cannot be removed, because analysis {job_id} uses it.")
+        chosen = File.id == file.id
+        if file.complete:  # with any upload that was to replace it
+            chosen |= File.folded_name == file.folded_name
+        if (folder := slide_folder(file.folded_name)) and _is_only(session, file):
+            chosen |= _under(folder)
+        removed = session.scalars(
+            select(File).filter_by(sample_id=file.sample_id).where(chosen)
+        ).all()
+        audit.record(session, "deleted", file)
+        for each in removed:
+            reconciliation.let_go(session, each) if each.origin else session.delete(each)
+        current_results.refresh(session, file.sample_id)
+        for each in removed:
+            lab.disk.partial(each).unlink(missing_ok=True)
+            if each.complete and not each.origin:
+                discard(lab.disk.path(each))
+            discard(lab.disk.cache(each))
+
+
+def _is_only(session: Session, file: File) -> bool:
+    """False for an unfinished upload beside the whole file that it was to replace."""
+    whole = select(File.id).filter_by(sample_id=file.sample_id, complete=True)
+    return session.scalar(whole.filter_by(folded_name=file.folded_name)) in (None, file.id)
+
+
+def _under(folder: str) -> ColumnElement[bool]:
+    return File.folded_name.startswith(folder, autoescape=True)

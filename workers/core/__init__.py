@@ -1,0 +1,1 @@
+"""What every analysis shares. It imports nothing else from `workers`."""

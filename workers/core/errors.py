@@ -1,0 +1,8 @@
+"""The error that a user can put right.
+
+It is the tracker library's class, so that one `except` catches a bad video and a bad slide alike.
+"""
+
+from tracker.errors import InputError, about
+
+__all__ = ["InputError", "about"]

@@ -1,0 +1,109 @@
+"""What every analysis's parameters share. Forms, options and the API schema come from them."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from workers.core.species import SPECIES
+
+
+def _typed_number(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if re.fullmatch(r"\s*[1-9]\d{0,2},\d{3}\s*", value):
+        whole, decimal = value.replace(",", ""), value.replace(",", ".")
+        raise ValueError(f"{value} could mean {whole} or {decimal}; type one of those")
+    return value.replace(",", ".")
+
+
+def _known_species(name: str) -> str:
+    if name.strip().lower() not in SPECIES:
+        raise ValueError(f"choose one of {', '.join(SPECIES)}")
+    return name.strip().lower()
+
+
+Number = Annotated[float, BeforeValidator(_typed_number)]
+Scale = Annotated[Number, Field(ge=0.005, le=50)]
+Effort = Annotated[Number, Field(ge=0, le=100, title="Effort")]
+SpeciesName = Annotated[
+    str, AfterValidator(_known_species), Field(json_schema_extra={"enum": [*SPECIES]})
+]
+
+
+class Parameters(BaseModel):
+    """A field called `model` names one of `shipped_models`, or a model made by a user.
+
+    The context's `find_model` says where that is. A server must never open a path that a client
+    names, so there is no default.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True
+    )
+    shipped_models: ClassVar[tuple[str, ...]] = ()
+    summary_only: ClassVar[tuple[str, ...]] = ()
+    """The fields that change figures but no row, so that rows can be reused when they differ."""
+    _own_model: Path | None = None
+
+    species: SpeciesName = Field(title="Species", description="Sets the expected sizes and speeds.")
+
+    @model_validator(mode="after")
+    def _find_model(self, info: ValidationInfo) -> Self:
+        if (name := getattr(self, "model", None)) and name not in self.shipped_models:
+            self._own_model = (info.context or {})["find_model"](name)
+        return self
+
+    @property
+    def own_model(self) -> Path | None:
+        return self._own_model
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One parameter, as a form or a command shows it."""
+
+    name: str
+    title: str
+    help: str
+    default: Any
+    kind: str
+    """text, flag, override, choice, model or inputs."""
+    choices: list[str]
+    required: bool
+    is_of_one_sample: bool
+    """Whether it names a sample's own files or sections, so that a schedule cannot use it."""
+
+
+@cache
+def settings_of(parameters: type[Parameters]) -> list[Setting]:
+    schema, settings = parameters.model_json_schema(), []
+    for name, field in schema["properties"].items():
+        choices = [*parameters.shipped_models] if name == "model" else field.get("enum", [])
+        kind = "flag" if field.get("type") == "boolean" else "choice" if choices else "text"
+        kind = "model" if name == "model" else field.get("x-kind", kind)
+        about = name, field["title"], field["description"], field.get("default")
+        is_own = kind == "inputs" or field.get("x-of-one-sample", False)
+        settings.append(Setting(*about, kind, choices, name in schema["required"], is_own))
+    return settings
+
+
+def explain(error: ValidationError) -> str:
+    """One line that names each field at fault."""
+    faults = []
+    for fault in error.errors():
+        message = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        faults.append(f"{fault['loc'][-1]}: {message}." if fault["loc"] else f"{message}.")
+    return " ".join(faults)

@@ -1,0 +1,1 @@
+"""Simulated ovary sections with known follicles."""

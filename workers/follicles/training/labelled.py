@@ -1,0 +1,208 @@
+"""Pair slides with their clicks, and decide which tissue those clicks speak for."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from workers.core.analysis import Input
+from workers.core.calibration import conflicts
+from workers.core.errors import InputError, about
+from workers.core.progress import Progress, nth
+from workers.core.species import SPECIES
+from workers.core.types import Array
+from workers.follicles import ANALYSIS, SMALLEST, FollicleTraining
+from workers.follicles.detection import scan_section
+from workers.follicles.engine import survey
+from workers.follicles.qupath import from_qupath
+from workers.follicles.sections import Section
+from workers.follicles.training.labels import (
+    SPOT,
+    Label,
+    centre_and_size,
+    from_reviews,
+    read_labels,
+    renamed,
+)
+from workers.formats.names import folded
+from workers.formats.slide_conversion import open_slide
+from workers.formats.slides import Box, Slide
+from workers.reports.drawing import TURN, direction
+from workers.vision.detector import look_closely
+from workers.vision.model_files import Model
+from workers.vision.points import Points, suppress
+
+_AREAS = ("region", "reviewed", "section")
+_UNSURE = ("unsure", "ignore")
+_NOTHING = ("none", "negative", "not a follicle")
+_SPOT_RADIUS = 0.85
+"""In primordial diameters. The middle of a neighbour, which nobody judged, lies beyond it."""
+FEWEST_CLICKS = 5
+"""A new class with fewer clicks than this cannot be learned, and is left unjudged."""
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A slide whose `areas` were searched completely. Coordinates are level-0 pixels."""
+
+    source: Input
+    group: str
+    primordial_px: float
+    areas: list[Section]
+    clicks: Points
+    unsure: Points
+
+    @contextmanager
+    def opened(self) -> Iterator[Slide]:
+        with about(self.source.name), open_slide(self.source.path, self.source.cache) as slide:
+            yield slide
+
+    def holds(self, xy: Array) -> Array:
+        return np.asarray(np.any([area.holds(xy) for area in self.areas], axis=0))
+
+    def scan(self, model: Model, threshold: float, progress: Progress) -> Points:
+        with self.opened() as slide:
+            steps = [nth(progress, index, len(self.areas)) for index in range(len(self.areas))]
+            found = Points.join(
+                [
+                    scan_section(model, slide, area, self.primordial_px, step, threshold)
+                    for area, step in zip(self.areas, steps, strict=True)
+                ]
+            )
+        return suppress(found, 0.3 * self.primordial_px)  # regions may overlap
+
+
+def load_labelled(
+    sources: Sequence[Input], parameters: FollicleTraining, model: Model, progress: Progress
+) -> tuple[list[Labelled], list[str]]:
+    """The labelled slides, and the classes that their clicks index: the model's, then new ones."""
+    labels = {s: renamed(own, parameters.rename) for s, own in _pair(sources).items() if own}
+    if not labels:
+        raise InputError("No slide has clicks. Put each slide's beside it, under the same name.")
+    counts = Counter(label.name for own in labels.values() for label in own)
+    known = {"", *model.manifest.classes, *_AREAS, *_UNSURE, *_NOTHING, SPOT}
+    new = sorted(name for name in counts if name not in known and counts[name] >= FEWEST_CLICKS)
+    classes = [*model.manifest.classes, *new]
+    folders = {PurePosixPath(source.name).parent for source in labels}
+    slides: list[Labelled] = []
+    for index, (source, own) in enumerate(labels.items()):
+        # Slides in one folder are one ovary, unless that folder holds them all.
+        folder = str(PurePosixPath(source.name).parent) if len(folders) > 1 else "."
+        group = source.group or (source.name if folder == "." else folder)
+        group = next((s.group for s in slides if s.source.sha256 == source.sha256 != ""), group)
+        with about(source.name):
+            step = nth(progress, index, len(labels))
+            slides.append(_place(source, group, own, classes, parameters, model, step))
+    scales = {s.source.name: s.source.calibration for s in slides if s.source.calibration}
+    for name, error in conflicts(scales, parameters).items():
+        raise InputError(f"{name}: {error}")
+    return slides, classes
+
+
+def _pair(sources: Sequence[Input]) -> dict[Input, list[Label]]:
+    """A file of clicks belongs to the slide with its name, or to those that its rows name."""
+    files = [s for s in sources if s.path.suffix.lower() in ANALYSIS.table_suffixes]
+    labels: dict[Input, list[Label]] = {
+        s: from_reviews(s.reviews) for s in sources if s not in files
+    }
+
+    def slide_called(name: str) -> Input | None:
+        """QuPath calls an image `slide.svs - Series 1`."""
+        name = re.sub(r"(\.\w+) - .*", r"\1", folded(name).replace("\\", "/"))
+        for key in (str, _without_suffix, lambda text: _without_suffix(text.rpartition("/")[2])):
+            found = [slide for slide in labels if key(folded(slide.name)) == key(name)]
+            if len(found) == 1:
+                return found[0]
+        return None
+
+    for file in files:
+        with about(file.name):
+            read = read_labels(file.path)
+            named = {name: slide_called(name) for name in {label.slide for label in read}}
+            own = slide_called(_without_suffix(file.name) + ".x") if len(named) < 2 else None
+            only = next(iter(labels)) if len(labels) == 1 and not any(named) else None
+            for label in read:
+                if not (slide := named[label.slide] or own or only):
+                    raise InputError(
+                        f"No slide is called {label.slide or _without_suffix(file.name)}. Give the "
+                        "file its slide's name, or name the slides in a column called file."
+                    )
+                labels[slide].append(label)
+    return labels
+
+
+def _without_suffix(name: str) -> str:
+    return name.rpartition(".")[0].removesuffix(".ome") if "." in name.rpartition("/")[2] else name
+
+
+def _place(
+    source: Input,
+    group: str,
+    labels: Sequence[Label],
+    classes: Sequence[str],
+    parameters: FollicleTraining,
+    model: Model,
+    progress: Progress,
+) -> Labelled:
+    mpp, calibration, sections = survey(source, parameters, progress)
+    source = replace(source, calibration=calibration)
+    primordial_px = SPECIES[parameters.species].primordial_diameter_um / mpp
+    areas: list[Section] = []
+    clicks, unsure, spots = [], [], []
+    with open_slide(source.path, source.cache) as slide:
+        for label in labels:
+            xy = label.xy / (mpp if label.in_um else 1)
+            xy = from_qupath(xy, slide.bounds) if label.from_qupath else xy
+            x, y, size = centre_and_size(xy)
+            is_area = label.name in _AREAS or (not label.name and size > 30 * primordial_px)
+            if label.name == SPOT:
+                reach = _SPOT_RADIUS * primordial_px
+                ring = (xy[0] + direction(TURN[::4]) * reach).astype(int).tolist()
+                spots.append(Section(0, ring, 1, np.pi * (reach * mpp) ** 2))
+            elif is_area and size:
+                area_um2 = np.pi * (size * mpp / 2) ** 2
+                areas.append(Section(len(areas) + 1, xy.astype(int).tolist(), 1, area_um2))
+            elif label.name in ("", *classes):
+                clicks.append((x, y, size, classes.index(label.name) if label.name else -1))
+            elif label.name not in _NOTHING:
+                unsure.append((x, y, size or 2 * primordial_px, 0))
+        points = suppress(Points.known(clicks), primordial_px / 10)
+        on_tissue = np.array([section.holds(points.xy, primordial_px) for section in sections])
+        if (missed := (~on_tissue.any(0)).sum()) > 0.2 * len(points) and not source.reviews:
+            raise InputError(
+                f"{missed} of its {len(points)} clicks are not on tissue. Give them in "
+                "full-resolution pixels, or in µm with that unit in their headings."
+            )
+        for area in areas:
+            middles = np.reshape([np.mean(spot.outline, 0) for spot in spots], (-1, 2))
+            spots = [
+                spot for spot, is_in in zip(spots, area.holds(middles), strict=True) if not is_in
+            ]
+        searched = areas + spots or [
+            s for s, own in zip(sections, on_tissue, strict=True) if own.any()
+        ]
+        searched = [area for area in searched if min(area.box(slide.plane)[2:]) > 0]
+        if not searched:
+            raise InputError("Its labels mark no follicle and no region on the slide. Check them.")
+        whole = Labelled(source, group, primordial_px, searched, points, Points.known(unsure))
+        points = _completed(points[whole.holds(points.xy)], slide, model, primordial_px, classes)
+    return replace(whole, clicks=points)
+
+
+def _completed(
+    clicks: Points, slide: Slide, model: Model, primordial_px: float, classes: Sequence[str]
+) -> Points:
+    """A click has no size, and may have no stage. The starting model supplies them."""
+    downsample = primordial_px / model.manifest.object_px
+    size, label = clicks.size.copy(), clicks.label.copy()
+    for index in np.flatnonzero((size == 0) | (label < 0)):
+        box = Box.around(clicks.xy[index], 160 * downsample)
+        seen = look_closely(model, slide.read(box, downsample), np.array([[80, 80]]), 160)
+        label[index] = seen.label[0] if label[index] < 0 else label[index]
+        least = SMALLEST.get(classes[label[index]], 1) * primordial_px
+        size[index] = size[index] or max(seen.size[0] * downsample, least)
+    return replace(clicks, size=size, label=label)

@@ -1,0 +1,1 @@
+"""Watched folders, nightly windows and the morning's table."""

@@ -1,0 +1,149 @@
+"""The files of a watched folder, sorted into samples by sub-folder or by a sample sheet."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from workers.core.analysis import Analysis, Input
+from workers.core.errors import InputError, about
+from workers.formats.archives import is_zip
+from workers.formats.names import Finder, checked_name, folded
+from workers.pipeline.inputs import bundled, members, stamp_of, standalone, suited
+
+_SHEET = re.compile(r"sample(s|[ _-]?sheet)\.(csv|tsv|txt|xlsx|xls|ods)", re.IGNORECASE)
+_FILE = ("(slide |video |image )?file( ?name)?|path", "slide( name)?|video|image")
+_SAMPLE = ("sample( id| name)?|ovary",)
+_SUBJECT = ("(animal|patient|subject|mouse|donor)( id| no| number)?",)
+_GROUP = ("(treatment )?group|treatment|condition",)
+_ORDER = ("(slide )?order|slide (no|number)|position",)
+
+
+@dataclass(frozen=True)
+class Found:
+    name: str
+    path: Path
+    size: int
+    stamp: str
+
+
+@dataclass
+class Batch:
+    """What the folder says of one sample."""
+
+    subject: str | None = None
+    group: str | None = None
+    """Both are None unless a sample sheet has such a column."""
+    files: list[Found | str] = field(default_factory=list)
+    """In order. A file that the sheet lists and the folder lacks is given as the sheet names it."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    folder: Path
+    batches: dict[str, Batch]
+    """By the sample's name."""
+    files: list[Found]
+    """Also those that the sheet does not list."""
+    unreadable: set[Path]
+    notes: list[str]
+    """A sentence for each file that belongs to no sample."""
+    sheet_stamp: str | None
+
+
+def allowed(folder: Path, roots: Iterable[str]) -> Path:
+    """The folder with its links followed, which must lie under a root."""
+    real = folder.resolve()
+    if not folder.is_absolute() or not any(real.is_relative_to(root) for root in roots):
+        raise InputError(f"{folder} is not under a folder that an administrator has allowed.")
+    if not real.is_dir():
+        raise InputError(f"The server has no folder {folder}. Check that it is mounted.")
+    return real
+
+
+def survey(folder: Path, analysis: Analysis) -> Survey:
+    inside = [
+        path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir()
+    ]
+    names = standalone([name for name in inside if name.isprintable()])
+    sheets = [name for name in names if _SHEET.fullmatch(name)]
+    if len(sheets) > 1:
+        raise InputError(f"There are two sample sheets, {sheets[0]} and {sheets[1]}. Remove one.")
+    notes = [f"{name}: A zip is not read in place. Unpack it." for name in names if is_zip(name)]
+    notes += [
+        f"{name!a}: Rename it with plain letters." for name in inside if not name.isprintable()
+    ]
+    by_folder = defaultdict(list)
+    for name in names:
+        if name not in sheets and not is_zip(name):
+            by_folder[name.partition("/")[0] if "/" in name else ""].append(name)
+    listed = [
+        Input(n, folder / n, folder) for own in by_folder.values() for n in suited(analysis, own)
+    ]
+    files, unreadable = [], set()
+    for source in bundled(analysis, listed):
+        try:
+            files.append(_found(source, folder, analysis))
+        except (InputError, OSError) as error:
+            notes.append(f"{source.name}: {getattr(error, 'strerror', error)}")
+            unreadable.add(source.path)
+    if sheets:
+        stamp = stamp_of([folder / sheets[0]])
+        with about(sheets[0]):
+            samples = _by_sheet(folder / sheets[0], folder, files)
+        placed = {file for batch in samples.values() for file in batch.files}
+        notes += [f"{f.name}: It waits for a row in {sheets[0]}." for f in files if f not in placed]
+        return Survey(folder, samples, files, unreadable, notes, stamp)
+    samples = defaultdict(Batch)
+    for file in files:
+        # A loose slide or video is a sample by itself, but loose photographs are one smear.
+        loose = PurePosixPath(file.name).stem if analysis.batch == 1 else folder.name
+        samples[file.name.partition("/")[0] if "/" in file.name else loose].files.append(file)
+    return Survey(folder, dict(samples), files, unreadable, notes, None)
+
+
+def _found(source: Input, folder: Path, analysis: Analysis) -> Found:
+    paths = sorted(members(analysis, source.path))
+    if not all(path.resolve().is_relative_to(folder) and path.is_file() for path in paths):
+        raise InputError("It is not a plain file in the folder. Put the file itself there.")
+    size = sum(path.stat().st_size for path in paths)
+    return Found(checked_name(source.name), source.path, size, stamp_of(paths))
+
+
+def _by_sheet(sheet: Path, folder: Path, files: Sequence[Found]) -> dict[str, Batch]:
+    from workers.formats.tables import find, read_table
+
+    if not sheet.resolve().is_relative_to(folder):
+        raise InputError("It is a link out of the folder. Put the sheet itself there.")
+    table = read_table(
+        sheet, lambda row: find(row, *_FILE) and find(row, *_SAMPLE), "file and sample"
+    )
+    count, order = len(table.cells), table.find(*_ORDER)
+    columns: list[Sequence[str | None]] = [
+        [" ".join(text.split()) for text in table.cells[heading]] if heading else [None] * count
+        for heading in (table.find(*patterns) for patterns in (_FILE, _SAMPLE, _SUBJECT, _GROUP))
+    ]
+    places = table.numbers(order) if order else range(count)
+    by_name, finder = {file.name: file for file in files}, Finder(file.name for file in files)
+    samples: dict[str, Batch] = {}
+    spelt: dict[str, str] = {}
+    taken: set[object] = set()
+    for place, line, text, name, subject, group in sorted(
+        zip(places, table.cells.index, *columns, strict=True)
+    ):
+        if not (text and name):
+            raise InputError(f"Line {line} lacks its file or its sample. Fill it in.")
+        name = spelt.setdefault(folded(name), name)
+        batch, matches = samples.setdefault(name, Batch()), finder.find(text)
+        batch.subject, batch.group = batch.subject or subject, batch.group or group
+        pairs = (subject, batch.subject), (group, batch.group)
+        if any(own and folded(own) != folded(first or "") for own, first in pairs):
+            raise InputError(f"Line {line} gives {name} a second animal or group. Correct it.")
+        if len(matches) > 1:
+            raise InputError(f"Line {line} names {text}, which could be several. Give its folder.")
+        if taken & (keys := {(name, place), *(matches or [folded(text)])}):
+            raise InputError(f"Line {line} repeats a file or a place in the order. Correct it.")
+        taken |= keys
+        batch.files.append(by_name[matches[0]] if matches else text)
+    return samples

@@ -1,0 +1,1 @@
+"""Jobs and their parts: claims, leases and the pool of workers."""

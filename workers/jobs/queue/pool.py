@@ -1,0 +1,85 @@
+"""Run a Celery worker: a pool of processes that share this machine's cores."""
+
+import gc
+import os
+import socket
+from collections.abc import Sequence
+from ctypes import c_bool
+from functools import cache
+from importlib import import_module
+from multiprocessing.sharedctypes import RawArray, RawValue
+
+from billiard.process import current_process
+from celery.signals import worker_shutting_down
+from kombu.transport.sqlalchemy import Transport
+
+from workers.catalogue import ANALYSES
+from workers.core.threads import cores, loan
+from workers.jobs.queue import presence
+from workers.jobs.queue.broker import WAKE, celery_app
+from workers.settings import Settings
+from workers.store.database import Database
+
+_MOST_PROCESSES = 4
+"""By default, more cores than this become threads, which need less memory."""
+
+
+def share_cores(available: int, wanted: int | None) -> tuple[int, int]:
+    """Processes, and threads for each, that together never exceed the cores."""
+    processes = min(wanted or _MOST_PROCESSES, available)
+    return processes, available // processes
+
+
+def run_pool(settings: Settings, queues: Sequence[str]) -> None:
+    processes, threads = share_cores(available := cores(), settings.processes)
+    busy = RawArray(c_bool, processes)
+    loan.most, loan.now = available, lambda: available // max(sum(busy), 1)
+    os.environ["GAMETRICS_THREADS"] = str(threads)
+    Transport.polling_interval = 0.1  # the embedded broker crashes if given this as an option
+
+    # Celery waits for running tasks when it shuts down, so they are told to hand their parts back.
+    stopping = RawValue(c_bool, False)
+    worker_shutting_down.connect(lambda **_: setattr(stopping, "value", True), weak=False)
+
+    # Loaded once here, so that the children share it and no first job waits for it.
+    import torch
+
+    from workers.jobs.queue.worker import Worker
+
+    for analysis in (each for each in ANALYSES.values() if each.queue in queues):
+        for name in (f"workers.{analysis.kind}.engine", *analysis.late_imports):
+            import_module(name)
+    gc.freeze()  # else each child's collector would copy their pages
+    gpus = torch.cuda.device_count()  # unlike `is_available`, this does not start CUDA
+    about = f"{'CUDA GPU' if gpus else 'CPU'}; {available} cores in {processes} processes"
+    presence.keep_announcing(Database(settings.database), queues, about)
+
+    @cache
+    def worker() -> Worker:
+        """Made in each child on first use: CUDA, PyAV and connections do not survive a fork."""
+        return Worker(Database(settings.database), settings, queues, lambda: stopping.value)
+
+    def wake() -> None:
+        place = vars(current_process())["index"]
+        busy[place] = True
+        try:
+            worker().drain()
+        finally:
+            busy[place] = False
+
+    app = celery_app(settings)
+    app.task(name=WAKE)(wake)
+    app.worker_main(
+        [
+            "--quiet",
+            "worker",
+            f"--hostname={os.getpid()}@{socket.gethostname()}",
+            f"--concurrency={processes}",
+            f"--queues={','.join(queues)}",
+            "--pool=prefork",
+            "--pool-start-method=fork",
+            "--without-gossip",
+            "--without-mingle",
+            "--without-heartbeat",
+        ]
+    )

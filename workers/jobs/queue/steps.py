@@ -1,0 +1,168 @@
+"""Do a claimed part. Each step computes first, then returns what to write in one transaction."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session, joinedload
+
+from workers.catalogue import ANALYSES
+from workers.core.analysis import Input
+from workers.core.calibration import Calibration, conflicts
+from workers.core.errors import InputError, about
+from workers.core.progress import Progress, within
+from workers.core.summary import Summary
+from workers.core.threads import batches
+from workers.jobs.queue import lifecycle
+from workers.pipeline import results, running
+from workers.pipeline.inputs import present_stamp
+from workers.store import rows
+from workers.store.database import Database
+from workers.store.disk import Disk, discard
+from workers.store.reviews import read_reviews
+from workers.store.sources import source_of
+from workers.store.tables import (
+    RESULTS,
+    UNFINISHED,
+    File,
+    Job,
+    JobInput,
+    Part,
+    StoredReview,
+    utc_now,
+)
+
+Write = Callable[[Session, Job], None]
+
+
+class Work:
+    def __init__(self, database: Database, disk: Disk, part: Part) -> None:
+        self.database, self.disk, self.part = database, disk, part
+        with database.read() as session:
+            job = session.get_one(Job, part.job_id)
+            query = select(JobInput).where(JobInput.job_id == job.id).order_by(JobInput.id)
+            if part.pieces:
+                query = query.where(JobInput.name.in_({name for name, _ in part.pieces}))
+            pickups = joinedload(JobInput.file).joinedload(File.pickup)
+            self.inputs = session.scalars(query.options(pickups)).all()
+            self.analysis, self.action = ANALYSES[job.kind], job.action
+            self.from_reviews = job.from_reviews
+            self.parameters = lifecycle.parameters_of(session, disk, job)
+        self.sources = {used.name: disk.input(used) for used in self.inputs}
+        # Named by the claim, so that a worker that lost its lease overwrites nothing.
+        self.folder = disk.results(job.id) / str(part.token)
+
+    def do(self, progress: Progress) -> Write:
+        steps = {"plan": self._plan, "run": self._run, "finish": self._finish, "learn": self._learn}
+        return steps[self.part.step](progress)
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _conflicts(self, inputs: Sequence[JobInput]) -> dict[str, str]:
+        known = {u.name: Calibration(**u.calibration) for u in inputs if u.calibration}
+        return conflicts(known, self.parameters)
+
+    def _plan(self, progress: Progress) -> Write:
+        for used in self.inputs:
+            source, file = self.sources[used.name], used.file
+            stamp = present_stamp(self.analysis, source.path) if file and file.origin else None
+            if stamp and not (file and file.pickup and file.pickup.has_stamp(stamp)):
+                discard(source.cache)  # it may hold a conversion of what the file was before
+        outcome = running.plan(self.analysis, self.parameters, [*self.sources.values()], progress)
+        pieces = [(source.name, piece) for source, piece in outcome.pieces]
+
+        def write(session: Session, job: Job) -> None:
+            for name, checksum in outcome.checksums.items():
+                named = (JobInput.job_id == job.id) & (JobInput.name == name)
+                calibration = outcome.calibrations.get(name)
+                read = update(JobInput).values(
+                    sha256=checksum,
+                    stamp=outcome.stamps[name],
+                    calibration=calibration and calibration.model_dump(),
+                )
+                session.execute(read.where(named))
+            lifecycle.refuse(session, job, outcome.errors)
+            planning = select(Part.id).filter_by(job_id=job.id, step="plan")
+            if not session.scalar(planning.where(Part.state.in_(UNFINISHED)).limit(1)):
+                lifecycle.refuse(session, job, self._conflicts(job.inputs))
+            lifecycle.add_planned(session, self.part, batches(pieces, self.analysis.batch))
+
+        return write
+
+    def _run(self, progress: Progress) -> Write:
+        refused = {used.name for used in self.inputs if used.error}
+        pieces = [
+            (self.sources[name], piece) for name, piece in self.part.pieces if name not in refused
+        ]
+        outcome = running.run(self.analysis, self.parameters, pieces, progress)
+        records = rows.as_records(outcome.tables, self.part.job_id, self.part.id)
+
+        def write(session: Session, job: Job) -> None:
+            rows.add_rows(session.connection(), records)
+            lifecycle.refuse(session, job, outcome.errors)
+
+        return write
+
+    def _finish(self, progress: Progress) -> Write:
+        sources = list(self.sources.values())
+        stamps = {used.name: used.stamp for used in self.inputs if used.stamp}
+        late = self._conflicts(self.inputs) | running.changed(self.analysis, sources, stamps)
+        with self.database.read() as session:
+            outcome = running.Outcome(
+                checksums={used.name: used.sha256 for used in self.inputs if used.sha256},
+                calibrations={each.name: each.calibration for each in sources if each.calibration},
+                errors=late | {used.name: used.error for used in self.inputs if used.error},
+                tables=rows.read_rows(session, self.analysis, self.part.job_id),
+            )
+        # Rows that were reused are whole without their file, which only the pictures need.
+        sources = [source_of(self.disk, self.analysis, used) for used in self.inputs]
+        summary, changed = results.finish(
+            self.analysis, self.parameters, sources, outcome, self.folder, progress
+        )
+        records = rows.as_records(changed, self.part.job_id, self.part.id)
+
+        def write(session: Session, job: Job) -> None:
+            for table in (RESULTS[name] for name in records):
+                session.execute(delete(table).where(table.c.job_id == job.id))
+            rows.add_rows(session.connection(), records)
+            lifecycle.refuse(session, job, late)
+            self._close(job, summary)
+            unfiled = select(StoredReview.sha256).filter_by(file_id=None, kind=job.kind).distinct()
+            waiting = set(session.scalars(unfiled)) if job.sample_id else set()
+            for used in (used for used in job.inputs if used.sha256 in waiting):
+                if used.file and used.sha256 and not used.error:
+                    lifecycle.claim_reviews(session, used.file, job.kind, used.sha256)
+
+        return write
+
+    def _learn(self, progress: Progress) -> Write:
+        sources = list(self.sources.values())
+        if self.from_reviews:
+            sources = [self._reviewed(used, within(progress, 0, 0)) for used in self.inputs]
+            if not (sources := [source for source in sources if source.reviews]):
+                raise InputError("The reviews have been undone, or their files have changed.")
+        summary = results.learn(
+            self.analysis, self.action, self.parameters, sources, self.folder, progress
+        )
+        return lambda _, job: self._close(job, summary)
+
+    def _reviewed(self, used: JobInput, progress: Progress) -> Input:
+        source, sample_id = self.sources[used.name], used.file.sample_id if used.file else 0
+        with about(source.name):
+            checksum = running.checked(self.analysis, source, progress)
+        with self.database.read() as session:
+            found = read_reviews(session, self.analysis.kind, [sample_id], checksum)
+        return replace(source, reviews=found.get((sample_id, checksum), ()))
+
+    def _close(self, job: Job, summary: Summary) -> None:
+        refusals = summary.refusals()
+        job.state, job.finished_at = "failed" if refusals else "done", utc_now()
+        job.summary, job.results_folder = summary.model_dump(mode="json"), self.folder.name
+        job.version, job.made_model = summary.version, self.analysis.model_file in summary.outputs
+        job.model_sha256 = summary.models[0]["sha256"] if summary.models else None
+        job.series = self.analysis.series(job.summary) if job.sample_id else None
+        if refusals:
+            more = f" {len(refusals) - 1} more were refused." if len(refusals) > 1 else ""
+            job.error = refusals[0] + more

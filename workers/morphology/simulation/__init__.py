@@ -1,0 +1,1 @@
+"""Simulated smears with known cells."""

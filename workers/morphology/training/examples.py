@@ -1,0 +1,59 @@
+"""Cut labelled cells out of their photographs, as an analysis would."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from workers.core.analysis import Input
+from workers.core.errors import InputError, about
+from workers.core.progress import Progress
+from workers.core.threads import in_parallel
+from workers.core.types import Array
+from workers.morphology.framing import frame
+from workers.morphology.locate import find_in, heads_at, outlined, read_smear
+from workers.morphology.training.labels import Labels
+from workers.vision.manifest import Manifest
+from workers.vision.training.classifier_training import CROP_PX, ROOMY_PX, Examples
+
+
+def cut_out(labels: Labels, manifests: Sequence[Manifest], progress: Progress) -> list[Examples]:
+    """The examples in the framing of each manifest."""
+    rows: dict[Input, list[int]] = defaultdict(list)
+    for row, spot in enumerate(labels.spots):
+        rows[spot.source].append(row)
+    crops = np.empty((len(manifests), len(labels.spots), ROOMY_PX, ROOMY_PX, 3), np.uint8)
+
+    def cut(source: Input) -> None:
+        with about(source.name):
+            image = read_smear(source.path)
+            places = [xy for row in rows[source] if (xy := labels.spots[row].xy)]
+            _check_places(places, len(rows[source]), image, manifests)
+            heads = (
+                heads_at(image, np.array(places))
+                if places
+                else outlined([(image, find_in(image, None, True))])[0]
+            )
+        for row, head in zip(rows[source], heads, strict=True):
+            for index, manifest in enumerate(manifests):
+                side = manifest.architecture.get("side", CROP_PX)
+                seen = frame(head, image, manifest, side)
+                crops[index, row] = seen.crop(image, head.background, ROOMY_PX)
+
+    for done, _ in enumerate(in_parallel(cut, rows)):
+        progress(done / len(rows))
+    return [Examples(own, labels.truth) for own in crops]
+
+
+def _check_places(
+    places: Sequence[tuple[float, float]], cells: int, image: Array, manifests: Sequence[Manifest]
+) -> None:
+    if places and len(places) < cells:
+        raise InputError("Some of its rows have x and y, and some do not. Give them for all.")
+    if len(places) > 1 and any(manifest.framing == "raw" for manifest in manifests):
+        raise InputError(
+            "It holds several labelled cells, so the raw framing cannot tell them apart."
+        )
+    for x, y in places:
+        if not (-1 < x < image.shape[1] and -1 < y < image.shape[0]):
+            raise InputError(f"The cell at {x:g}, {y:g} lies outside it. Give x and y in pixels.")

@@ -1,0 +1,1 @@
+"""Simulated videos and tracks with known paths."""

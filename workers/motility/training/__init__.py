@@ -1,0 +1,1 @@
+"""Rebuild the detector of swimming heads."""

@@ -1,0 +1,1 @@
+"""From files to a result: gather and validate inputs, plan, run, and build the result."""

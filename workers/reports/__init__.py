@@ -1,0 +1,1 @@
+"""Writers of tables, plots, overlays and HTML reports."""

@@ -1,0 +1,49 @@
+"""The one writer of result tables."""
+
+import json
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from workers.core.summary import Detail
+from workers.core.tables import DECIMALS
+
+
+def as_detail(title: str, rows: pd.DataFrame, decimals: int = DECIMALS) -> Detail:
+    table = json.loads(rows.to_json(orient="split", index=False, double_precision=decimals))
+    return Detail(title=title, columns=table["columns"], rows=table["data"])
+
+
+def as_shown(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.rename(columns=lambda name: name.replace("_", " ").capitalize())
+
+
+def write_csv(rows: pd.DataFrame, path: Path, digits: int | None = None) -> None:
+    form = f"%.{digits}g" if digits else None
+    # Python writes a float twice as fast as NumPy does.
+    rows = _for_csv(rows).astype(
+        {} if form else dict.fromkeys(rows.select_dtypes("float64"), object)
+    )
+    rows.to_csv(path, index=False, lineterminator="\n", float_format=form)
+
+
+def as_csv(rows: pd.DataFrame) -> str:
+    return _for_csv(
+        rows.convert_dtypes().astype(dict.fromkeys(rows.select_dtypes("str"), "str"))
+    ).to_csv(index=False, lineterminator="\n")
+
+
+def _defused(texts: "pd.Series[str]") -> "pd.Series[str]":
+    risky = [text for text in texts.dropna().unique() if re.match(r"\s*[=+\-@]|[\t\r]", text)]
+    return texts.mask(texts.isin(risky), "'" + texts) if risky else texts
+
+
+def _for_csv(rows: pd.DataFrame) -> pd.DataFrame:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    texts = {column: _defused(rows[column]) for column in rows.columns[rows.dtypes == "str"]}
+    flags = {
+        str(column): values.astype("string").str.lower()
+        for column, values in rows.select_dtypes("boolean").items()
+    }
+    return rows.assign(**texts, **flags)

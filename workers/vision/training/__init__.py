@@ -1,0 +1,1 @@
+"""Training of networks, which no analysis needs in order to run."""
