@@ -15,7 +15,7 @@ import pandas as pd
 from benchmarks.measuring import analyse, command, run_parts, timed
 from tests.support.mrxs import SIDE, write_images, write_mrxs
 from tracker.types import Array
-from workers.core.analysis import Tables
+from workers.core.data import Tables
 from workers.core.images import resize
 from workers.core.threads import cores, in_parallel
 from workers.follicles import STAGES

@@ -10,9 +10,9 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from workers.catalogue import ANALYSES
-from workers.core.analysis import Input, Tables
+from workers.core.data import Input, Tables
 from workers.core.progress import unwatched
-from workers.pipeline import results, running
+from workers.pipeline import local, running
 
 Result = TypeVar("Result")
 GAMETRICS = [sys.executable, "-m", "server"]
@@ -51,10 +51,8 @@ def in_process(kind: str, paths: Sequence[Path], settings: dict[str, Any]) -> No
     analysis = ANALYSES[kind]
     with TemporaryDirectory() as folder:
         sources = [Input(path.name, path, Path(folder, str(n))) for n, path in enumerate(paths)]
-        request = analysis, analysis.parameters(**settings), sources
-        results.finish(
-            *request, running.analyse(*request, unwatched), Path(folder, "out"), unwatched
-        )
+        parameters, out = analysis.parameters(**settings), Path(folder, "out")
+        local.run(analysis, "analyse", parameters, sources, out, unwatched)
 
 
 def public_data() -> Path:

@@ -10,11 +10,12 @@ import torch
 from PIL import Image
 
 from benchmarks.measuring import analyse, command, public_data, run_parts, timed
+from workers.core.data import Setup
+from workers.core.summary import ModelRecord
 from workers.core.threads import cores
-from workers.morphology import david
+from workers.morphology import david, summary
 from workers.morphology.settings import MorphologyParameters
 from workers.morphology.simulation.simulator import simulate
-from workers.morphology.summary import summarise
 from workers.morphology.training.polygons import SETS, read_polygons
 from workers.vision.backbones import optional
 from workers.vision.points import Tally, match
@@ -73,9 +74,8 @@ def mixtures(called: pd.DataFrame) -> None:
             labels = np.concatenate([own for own, _ in parts.values()])
             columns = ["label", "defects", "assessed", "length_um", "width_um"]
             cells = pd.DataFrame({"label": labels}).reindex(columns=columns)
-            classed, corrected, *_ = summarise(
-                {"cells": cells}, parameters, [{"normal_calls": calls}]
-            )
+            model = ModelRecord(name="", tested_on="", sha256="", normal_calls=calls)
+            classed, corrected, *_ = summary.figures({"cells": cells}, Setup(parameters, [model]))
             low, high = classed.interval or (0, 0)
             rows.append((classed.value, corrected.value, low <= percent <= high, low >= 4))
         means = np.mean(np.array(rows, float), axis=0)

@@ -16,11 +16,11 @@ from tracker.paths import lengths
 from tracker.types import Array
 from tracker.video import open_video
 from tracker.voters import SAMPLED, VOTERS, fit_voters
+from workers.core.data import Setup
 from workers.core.species import SPECIES
 from workers.core.threads import cores, in_parallel
-from workers.motility import MotilityParameters
+from workers.motility import MotilityParameters, summary
 from workers.motility.simulation.simulator import Chamber, swimming_paths, write_video
-from workers.motility.summary import summarise
 
 
 def speed(_folder: Path) -> None:
@@ -90,7 +90,8 @@ def accuracy(folder: Path) -> None:
             "motility", *paths, species=species, mpp=SPECIES[species].head_length_um / 9
         )
         found = {
-            f.key: f.value or 0 for f in summarise(tables, MotilityParameters(species=species))
+            f.key: f.value or 0
+            for f in summary.figures(tables, Setup(MotilityParameters(species=species), []))
         }
         true = np.vstack(passes)
         scored = true[np.isfinite(true).all(1)]

@@ -58,7 +58,7 @@ def pages(folder: Path) -> None:
     addresses += [f"{study}/{tab}" for tab in ("review", "compare", "models", "gallery")]
     addresses += [exported + "png", exported + "xlsx", "/api/v1/jobs/1/results/report.html"]
     addresses += [f"{slide}/tiles/0/1/0", f"{slide}/tiles/2/0/0", f"{slide}/marks"]
-    addresses += ["/api/v1/studies/1/cards?job=3", f"{slide}/crop?x=500&y=400&side=90"]
+    addresses += ["/api/v1/studies/1/cards?job=3", f"{slide}/crop?x=500&y=400&size=30"]
     addresses += [f"{video}/tracks", f"{video}/video", f"{smear}/thumbnail"]
     with serving(folder) as server:
         _examples(api := server.client())

@@ -27,7 +27,7 @@ USERS, JOBS_EACH, STREAMS = 20, 10, 200
 
 def load(folder: Path) -> None:
     """20 users upload, follow and pan slides while their 200 jobs drain."""
-    examples = {kind: each.simulator.write_example(folder) for kind, each in ANALYSES.items()}
+    examples = {kind: each.write_example(folder) for kind, each in ANALYSES.items()}
     times: dict[str, list[float]] = defaultdict(list)
 
     def start(api: httpx.Client, kind: str) -> int:

@@ -32,7 +32,7 @@ def data():
 def examples(tmp_path_factory):
     """For each kind, the simulated example's paths and settings."""
     folder = tmp_path_factory.mktemp("examples")
-    return {kind: analysis.simulator.write_example(folder) for kind, analysis in ANALYSES.items()}
+    return {kind: analysis.write_example(folder) for kind, analysis in ANALYSES.items()}
 
 
 @pytest.fixture(scope="session")

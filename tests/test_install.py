@@ -20,6 +20,8 @@ def test_the_wheel(examples, tmp_path):
     pip = [tmp_path / "env/bin/pip", "install", "--quiet", "--no-compile", "--constraint"]
     subprocess.run([*pip, ROOT / "constraints.txt", *tmp_path.glob("*.whl")], check=True)
 
+    script = "import gametrics; gametrics.motility"
+    subprocess.run([tmp_path / "env/bin/python", "-c", script], cwd=tmp_path, check=True)
     command = [tmp_path / "env/bin/gametrics"]
     with Server(Settings(data=tmp_path / "data", port=0), command) as server:
         server.add_user()

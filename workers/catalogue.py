@@ -1,9 +1,10 @@
 """The analyses that Gametrics offers."""
 
 from workers import follicles, morphology, motility
+from workers.core.analysis import AnyAnalysis
 
-ANALYSES = {
-    each.kind: each for each in (follicles.ANALYSIS, motility.ANALYSIS, morphology.ANALYSIS)
-}
+_OFFERED: list[AnyAnalysis] = [follicles.ANALYSIS, motility.ANALYSIS, morphology.ANALYSIS]
+
+ANALYSES = {analysis.kind: analysis for analysis in _OFFERED}
 TRAINING_QUEUE = "training"
-QUEUES = (*(each.queue for each in ANALYSES.values()), TRAINING_QUEUE)
+QUEUES = (*dict.fromkeys(analysis.queue for analysis in _OFFERED), TRAINING_QUEUE)

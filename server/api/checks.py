@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from flask import abort
-from pydantic import BaseModel, Field
+from pydantic import Field
 from sqlalchemy import delete, select
 
 from server.api import schemas
@@ -12,12 +12,11 @@ from server.api.schemas import ById, Reply, reply
 from server.auth import access, audit
 from server.context import lab, reader, user
 from server.results import reviewed
-from server.results.checks import answered, corrections, fingerprint, is_valid, slide_key
+from server.results.checks import answered, applied_checks, is_valid, rows_key, slide_key
 from server.results.series import chosen, series_of
 from workers.core.species import SPECIES
-from workers.follicles import STAGES, checking
-from workers.follicles.checking import ANY
-from workers.follicles.picture import crop_query
+from workers.follicles import checking
+from workers.follicles.correction import GroupEstimate, group_estimates
 from workers.store.contents import group_spelling
 from workers.store.current_results import why_not_current, with_newest
 from workers.store.tables import GroupCheck, Job, JobInput, Sample, Study
@@ -32,13 +31,6 @@ class NewCheck(schemas.Request):
     fields: int = Field(40, ge=10, le=2000)
 
 
-class Estimated(BaseModel):
-    label: str
-    found: int | None = Field(description="The model's own count.")
-    value: float
-    interval: tuple[float, float]
-
-
 class CheckRecord(schemas.Record):
     study_id: int
     treatment_group: str
@@ -46,7 +38,9 @@ class CheckRecord(schemas.Record):
     detections_left: int
     fields: int
     fields_left: int
-    estimates: dict[str, Estimated] = Field(description="For the whole group, once none is left.")
+    estimates: dict[str, GroupEstimate] = Field(
+        description="For the whole group, once none is left."
+    )
     applies_to: list[str] = Field(description="The samples that it corrects, or will correct.")
     not_used: list[str] = Field(description="A sentence for each sample that it no longer covers.")
 
@@ -58,16 +52,19 @@ def _coverage(stored: GroupCheck) -> tuple[list[Job], list[str]]:
     own = select(Sample).where(Sample.id.in_(map(int, stored.covers))).order_by(Sample.id)
     found = reader().execute(with_newest(own, "follicles")).all()
     jobs = [job for _, job in found if job and not why_not_current(job)]
-    summaries, applied = dict(zip(jobs, reviewed.summaries(jobs), strict=True)), corrections(jobs)
+    summaries, applied = (
+        dict(zip(jobs, reviewed.summaries(jobs), strict=True)),
+        applied_checks(jobs),
+    )
     covered, reasons = [], []
     for sample, job in found:
         if job not in summaries:
             reasons.append(f"{sample.name} has no current result.")
-        elif fingerprint(job) != stored.covers[str(sample.id)]:
+        elif rows_key(job) != stored.covers[str(sample.id)]:
             reasons.append(f"{sample.name} has been analysed with other slides or settings since.")
         elif summaries[job].checked == "fully reviewed":
             reasons.append(f"{sample.name} is fully reviewed, and keeps its own count.")
-        elif job.id in applied and applied[job.id].check_id > stored.id:
+        elif job.id in applied and applied[job.id].id > stored.id:
             reasons.append(f"{sample.name} is corrected by a newer check.")
         else:
             covered.append(job)
@@ -76,19 +73,10 @@ def _coverage(stored: GroupCheck) -> tuple[list[Job], list[str]]:
 
 def described(stored: GroupCheck) -> CheckRecord:
     (check, _), (jobs, reasons) = answered(stored), _coverage(stored)
-    counts, estimates = check.drawn.counts | {ANY: sum(check.drawn.counts.values())}, {}
+    estimates = {}
     if check.answers.is_complete:
         tissue = None if reasons else checking.tally(reviewed.rows_of_each(jobs))
-        found = {"precision": check.precision(), "recall": check.recall()}
-        corrected = {name: check.corrected(name, tissue) for name in (ANY, *STAGES)}
-        for key, own in (found | corrected).items():
-            value, low, high = (
-                round(n, 2 if key in found else 0) for n in (own.value, *own.interval)
-            )
-            count = None if key in found else counts.get(key, 0)
-            estimates[key] = Estimated(
-                label=key.capitalize(), found=count, value=value, interval=(low, high)
-            )
+        estimates = group_estimates(check, tissue)
     return CheckRecord(
         id=stored.id,
         study_id=stored.study_id,
@@ -106,7 +94,7 @@ def described(stored: GroupCheck) -> CheckRecord:
 def slides_of(stored: GroupCheck) -> dict[str, tuple[Job, JobInput]]:
     own = select(Job).filter_by(kind="follicles", state="done").order_by(Job.id)
     ended = reader().scalars(own.where(Job.sample_id.in_(map(int, stored.covers))))
-    jobs = [job for job in ended if stored.covers[str(job.sample_id)] == fingerprint(job)]
+    jobs = [job for job in ended if stored.covers[str(job.sample_id)] == rows_key(job)]
     if not is_valid(stored) or len({job.sample_id for job in jobs}) < len(stored.covers):
         abort(
             409, "A result that this check drew from is gone, or in another group. Start a new one."
@@ -132,7 +120,7 @@ def start_check(path: ById, body: NewCheck) -> Reply:
         study_id=study.id,
         user_id=user().id,
         treatment_group=body.group,
-        covers={str(job.sample_id): fingerprint(job) for job in jobs},
+        covers={str(job.sample_id): rows_key(job) for job in jobs},
         drawn=drawn.model_dump(),
     )
     with lab().database.write() as session:
@@ -160,9 +148,7 @@ def left_of(stored: GroupCheck) -> dict[str, Any]:
         return {"job": slides[slide][0].id, "input_id": slides[slide][1].id}
 
     cards = [
-        on(own.slide)
-        | own.model_dump(include={"x", "y", "size"})
-        | {"crop": crop_query(own.model_dump(), False)}
+        on(own.slide) | own.model_dump(include={"x", "y", "size"}) | {"views": ["plain"]}
         for own, stage in zip(check.drawn.detections, check.answers.stages, strict=True)
         if stage is None
     ]

@@ -21,7 +21,7 @@ def load_examples() -> Reply:
         study = creation.add_study(session, "Simulated examples", user())
     for analysis in ANALYSES.values():
         with TemporaryDirectory() as folder:
-            paths, settings = analysis.simulator.write_example(Path(folder))
+            paths, settings = analysis.write_example(Path(folder))
             name, species = f"Simulated {analysis.input_noun.split()[0]}", settings["species"]
             sample = Sample(study_id=study.id, name=name, species=species, simulated=True)
             with lab().database.write() as session:

@@ -1,7 +1,7 @@
 """The crops that a gallery shows for review."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -16,10 +16,11 @@ from server.context import reader, user
 from server.results import reviewed
 from server.results.series import chosen, series_of
 from workers.catalogue import ANALYSES
-from workers.core.analysis import Tables
+from workers.core.data import Tables
+from workers.core.interfaces import Gallery, Row
 from workers.store.tables import Job, JobInput, Study
 
-api = schemas.blueprint("cards")
+api = schemas.blueprint("galleries")
 
 
 class Wanted(schemas.Request):
@@ -39,9 +40,13 @@ class Wanted(schemas.Request):
         else:
             series = chosen(series_of(study, self.kind), self.series)
             jobs = series.jobs(most=most) if series else []
-        if any(job.study_id != study.id or ANALYSES[job.kind].moving for job in jobs):
-            abort(404, "The study has no such result with crops.")
-        return [job for job in jobs if reviewed.is_reviewable(job)]
+        if any(job.study_id != study.id for job in jobs):
+            abort(404, "The study has no such result.")
+        return [job for job in jobs if gallery_of(job) and reviewed.is_reviewable(job)]
+
+
+def gallery_of(job: Job) -> Gallery[Any]:
+    return ANALYSES[job.kind].gallery or abort(404, "This kind of result has no crops.")
 
 
 @api.get("/studies/<int:id>/cards", responses={200: None})
@@ -65,33 +70,24 @@ def list_cards(path: ById, query: Wanted) -> Reply:
 
 
 def _rows(job: Job, tables: Tables, query: Wanted) -> pd.DataFrame:
-    rows = ANALYSES[job.kind].reviewing.cards(tables).assign(job=job.id)
+    rows = gallery_of(job).cards(tables, reviewed.setup_of(job)).assign(job=job.id)
     if query.label and not query.blind:
         return rows[rows["label"] == query.label]
     name = user().name
     return rows[[not (isinstance(said, dict) and name in said) for said in rows["said"]]]
 
 
-def _as_verdict(job: Job, row: Mapping[Any, Any]) -> str:
-    """What a person says who accepts the card as it stands."""
-    model = (job.summary or {})["models"][0]
-    if not model.get("multi_label") or row["label"] != "abnormal":
-        return str(row["label"])
-    return "; ".join(sorted(set(str(row["defects"]).split("; ")) & set(model["classes"])))
-
-
-def card(job: Job, used: JobInput, row: Mapping[Any, Any], is_blind: bool) -> dict[str, Any]:
-    picture = ANALYSES[job.kind].picture
-    found = {"job": job.id, "input_id": used.id, **{name: row[name] for name in ("x", "y", "size")}}
-    found["crop"] = picture.crop_query(row, not is_blind)
+def card(job: Job, used: JobInput, row: Row, is_blind: bool) -> dict[str, Any]:
+    place = {"job": job.id, "input_id": used.id, **{name: row[name] for name in ("x", "y", "size")}}
     if is_blind:
-        return found
+        return place | {"views": ["plain"]}
     sample, said = job.sample, row["said"] if isinstance(row["said"], dict) else {}
     where = [sample.name, sample.treatment_group] if sample else []
-    return found | {
+    return place | {
+        "views": gallery_of(job).views(row),
         "label": "removed" if row["rejected"] else row["label"],
-        "agreed": _as_verdict(job, row),
-        "text": picture.describe(row),
+        "agreed": row["agreed"],
+        "text": gallery_of(job).describe(row),
         "where": " · ".join(filter(None, [*where, used.name])),
         "said": said,
     }

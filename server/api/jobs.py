@@ -33,8 +33,9 @@ class ChosenFile(schemas.Request):
 
 
 def _describe_parameters(schema: dict[str, Any]) -> None:
-    models = [model for each in ANALYSES.values() for model in (each.parameters, each.training)]
-    schema["anyOf"] = [model.model_json_schema() | {"required": []} for model in models if model]
+    models = [each.parameters for each in ANALYSES.values()]
+    models += [each.training.parameters for each in ANALYSES.values() if each.training]
+    schema["anyOf"] = [model.model_json_schema() | {"required": []} for model in models]
 
 
 class NewJob(schemas.Request):
@@ -140,8 +141,6 @@ def list_jobs(query: JobQuery) -> Reply:
 def start_job(body: NewJob) -> Reply:
     """Queue an analysis of a sample's files, or training or evaluation on labelled ones."""
     analysis = ANALYSES[body.kind]
-    if body.action != "analyse" and not analysis.training:
-        abort(422, f"There is no training for {body.kind}.")
     if body.sample_id:
         samples = [access.get(Sample, body.sample_id)]
     elif body.study_id and body.action != "analyse":
@@ -213,10 +212,13 @@ def download(path: Download, query: Version) -> Reply:
     job = access.get(Job, path.id)
     if not job.results_folder:
         abort(409, f"The job has no results: it is {job.state}.")
-    folder = lab().disk.finished(job) if query.predicted else reviewed.folder(job)
-    if path.name in (job.summary or {})["outputs"] and not (folder / path.name).exists():
-        for used in (used for used in job.inputs if not used.error):
-            sources.readable(used)  # it names the slide that this download needs
-    response = send_from_directory(folder, path.name, as_attachment=True)
+    if query.predicted or not reviewed.state_of(job):
+        response = send_from_directory(lab().disk.finished(job), path.name, as_attachment=True)
+    elif (content := reviewed.download(job, path.name)) is not None:
+        response = schemas.attachment(content, path.name)
+    else:
+        for used in job.inputs if path.name in (job.summary or {})["outputs"] else []:
+            sources.readable(used)  # it names the input that this download needs
+        abort(404, "With its reviews applied, the result has no such file.")
     response.cache_control.private = True
     return response

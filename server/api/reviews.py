@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from datetime import timedelta
-from functools import cache, partial
+from functools import cache
 from typing import Annotated, Self
 from uuid import uuid4
 
@@ -15,10 +15,8 @@ from server.api.schemas import ById, Reply, reply
 from server.auth import access, audit
 from server.context import lab, reader, user
 from server.results import reviewed
-from server.results.placing import Placer
 from workers.catalogue import ANALYSES
 from workers.core.reviews import Choice, Review, What
-from workers.jobs.queue.lifecycle import parameters_of
 from workers.store.tables import Job, JobInput, StoredReview, User, utc_now
 
 api = schemas.blueprint("reviews")
@@ -89,8 +87,7 @@ class ByKey(ById):
 
 
 def choices(job: Job) -> list[Choice]:
-    parameters = parameters_of(reader(), lab().disk, job)
-    return ANALYSES[job.kind].reviewing.choices(parameters, (job.summary or {})["models"])
+    return ANALYSES[job.kind].reviewing.choices(reviewed.setup_of(job))
 
 
 @api.get("/jobs/<int:id>/reviews", responses={200: Reviews})
@@ -116,7 +113,9 @@ def add_reviews(path: ById, body: NewReviews) -> Reply:
     for new in news:
         _check(new, job, allowed)
     waiting: list[tuple[str, JobInput, Review]] = []
-    placer = cache(partial(Placer, job))
+    placer = cache(
+        lambda used: ANALYSES[job.kind].reviewing.placer(reviewed.StoredInput(job, used))
+    )
     for new in news:
         _, used = result(job.id, new.input_id)
         corners = [] if new.what == "mark" else [list(point) for point in new.path]
@@ -127,7 +126,7 @@ def add_reviews(path: ById, body: NewReviews) -> Reply:
             _store(job, waiting)  # what is confirmed depends on the reviews before it
             waiting = []
             placer.cache_clear()
-        waiting += [(new.key, used, each) for each in placer(used).placed(review, new.track)]
+        waiting += [(new.key, used, each) for each in placer(used).place(review, new.track)]
     _store(job, waiting)
     return "", 204
 
@@ -150,10 +149,8 @@ def undo_review(path: ByKey) -> Reply:
 
 def _check(new: NewReview, job: Job, allowed: list[Choice]) -> None:
     analysis, several = ANALYSES[job.kind], {c.value for c in allowed if c.is_one_of_several}
-    if new.what != "mark" and not analysis.zoomable:
-        abort(422, "Only slides have regions and sections.")
-    if analysis.moving and new.frame is None:
-        abort(422, "Give the frame in which the track is at x, y.")
+    if new.what not in analysis.review_kinds:
+        abort(422, f"A review of {analysis.input_noun} cannot be a {new.what}.")
     is_known = new.value in {c.value for c in allowed} or set(new.value.split("; ")) <= several
     if new.what == "mark" and not is_known:
         abort(422, f"The value must be one of {', '.join(c.value for c in allowed)}.")

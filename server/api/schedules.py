@@ -179,7 +179,7 @@ def _parameters(study_id: int, kind: str, given: dict[str, Any], microscope: str
     analysis = ANALYSES[kind]
     given = submission.with_defaults(study_id, analysis, "analyse", given, microscope)
     parameters = submission.checked(analysis, "analyse", given).model_dump()
-    for setting in settings_of(analysis.parameters):
+    for setting in settings_of(analysis.parameters_for("analyse")):
         if setting.is_of_one_sample and parameters[setting.name]:
             abort(422, f"A schedule cannot set {setting.name}, which differs between samples.")
     return parameters

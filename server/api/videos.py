@@ -1,6 +1,7 @@
 """A video and its tracks, for the player."""
 
 from threading import BoundedSemaphore
+from typing import Any
 
 from flask import abort, send_file
 from pydantic import Field
@@ -9,11 +10,10 @@ from server.api import schemas
 from server.api.pictures import INPUT, ByInput
 from server.api.schemas import Reply
 from server.auth import access
-from server.results import reviewed, sources
+from server.results.reviewed import StoredInput, setup_of
 from workers.catalogue import ANALYSES
-from workers.motility.playback import one_track, paths_in, playable
-from workers.store import points
-from workers.store.tables import Job, JobInput
+from workers.core.data import PointSelection
+from workers.core.interfaces import Player
 
 api = schemas.blueprint("videos")
 
@@ -32,10 +32,10 @@ class OneTrack(schemas.Request):
 @api.get(f"{INPUT}/video", responses={200: None})
 def video(path: ByInput) -> Reply:
     """Get a copy of a video that browsers play: H.264, with frame n at n / 30 seconds."""
-    _, used = _tracked(path)
-    source = sources.readable(used)
+    stored, player = _recording(path)
+    source = stored.source()
     with _CONVERTING:
-        copy = playable(source)
+        copy = player.playable(source)
     response = send_file(copy, "video/mp4")
     response.cache_control.private = True
     return response
@@ -44,19 +44,19 @@ def video(path: ByInput) -> Reply:
 @api.get(f"{INPUT}/tracks", responses={200: None})
 def tracks(path: ByInput, query: Frames) -> Reply:
     """Get each track's points in some frames."""
-    tables = reviewed.with_points(*_tracked(path), points.between(query.first, query.last))
-    return schemas.large_reply({"tracks": paths_in(tables)})
+    stored, player = _recording(path)
+    tables = stored.tables(PointSelection(frames=range(query.first, query.last + 1)))
+    return schemas.large_reply({"tracks": player.paths_in(tables)})
 
 
 @api.get(f"{INPUT}/track", responses={200: None})
 def track(path: ByInput, query: OneTrack) -> Reply:
     """Get one track's path, smoothed path and scores."""
-    job, used = _tracked(path)
-    tables = reviewed.with_points(job, used, points.of_track(query.track))
-    found = one_track(tables, query.track, job.parameters["smoothing"])
+    stored, player = _recording(path)
+    found = player.one_track(stored.tables(PointSelection(track=query.track)), setup_of(stored.job))
     return schemas.large_reply(found or abort(404, "There is no such track."))
 
 
-def _tracked(path: ByInput) -> tuple[Job, JobInput]:
-    job, used = access.result(path.id, path.input_id)
-    return (job, used) if ANALYSES[job.kind].moving else abort(404, "The input is not a video.")
+def _recording(path: ByInput) -> tuple[StoredInput, Player[Any]]:
+    stored = StoredInput(*access.result(path.id, path.input_id))
+    return stored, ANALYSES[stored.job.kind].player or abort(404, "The input is not a video.")

@@ -8,27 +8,18 @@ import click
 
 from server.cli.options import FOLDER, commands_for, read_request
 from server.cli.output import conclude, progress_bar
-from workers.core.analysis import Action, Analysis
-from workers.core.progress import FINISHING, within
+from workers.core.analysis import Action, AnyAnalysis
+from workers.pipeline import local
 
 
-def run(analysis: Analysis, action: Action, out: Path, **options: Any) -> int:
+def run(analysis: AnyAnalysis, action: Action, out: Path, **options: Any) -> int:
     out.mkdir(parents=True, exist_ok=True)
     # Not the system's temporary folder, which may be too small for a converted slide.
     with TemporaryDirectory(prefix=".", dir=out) as scratch:
         parameters, sources = read_request(analysis, action, options, Path(scratch))
         written = Path(scratch, "results")
-
-        from workers.pipeline import results, running
-
         with progress_bar(analysis.title_for(action)) as show:
-            if action == "analyse":
-                analysis.engine.models(parameters)  # a wrong model is one refusal, not one a file
-                outcome = running.analyse(analysis, parameters, sources, show)
-                last = within(show, 1 - FINISHING, 1)
-                summary, _ = results.finish(analysis, parameters, sources, outcome, written, last)
-            else:
-                summary = results.learn(analysis, action, parameters, sources, written, show)
+            summary = local.run(analysis, action, parameters, sources, written, show).summary
         for file in written.iterdir():
             file.replace(out / file.name)
     return conclude(summary, out)

@@ -1,7 +1,6 @@
 """Rebuild a shipped model, and write the simulated examples."""
 
 import shlex
-from importlib import import_module
 from pathlib import Path
 
 import click
@@ -10,19 +9,11 @@ from server.cli.options import FOLDER
 from server.cli.output import progress_bar
 from workers.catalogue import ANALYSES
 
-_RECIPES = {
-    "follicles": "follicles",
-    "video-heads": "motility",
-    "smear-heads": "morphology",
-    "head-parts": "morphology",
-    "cell-backbone": "morphology",
-    "head-shape": "morphology",
-    "normality": "morphology",
-}
+_ANALYSIS_OF = {name: analysis for analysis in ANALYSES.values() for name in analysis.shipped}
 
 
 @click.command()
-@click.argument("name", type=click.Choice(list(_RECIPES)))
+@click.argument("name", type=click.Choice(list(_ANALYSIS_OF)))
 @click.option(
     "--public-data",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
@@ -41,9 +32,8 @@ def rebuild(name: str, public_data: Path, out: Path, effort: float) -> None:
     from workers.vision import model_files
 
     out.parent.mkdir(parents=True, exist_ok=True)
-    recipes = import_module(f"workers.{_RECIPES[name]}.training.recipes")
     with progress_bar(name) as show:
-        model = getattr(recipes, name.replace("-", "_"))(public_data, effort, show)
+        model = _ANALYSIS_OF[name].recipes[name](public_data, effort, show)
     model_files.save(model, out)
     click.echo(model.manifest.tested_on)
 
@@ -54,7 +44,7 @@ def examples(out: Path) -> None:
     """Write simulated inputs, and print the commands for them."""
     out.mkdir(parents=True, exist_ok=True)
     for kind, analysis in ANALYSES.items():
-        paths, parameters = analysis.simulator.write_example(out)
+        paths, parameters = analysis.write_example(out)
         options = [f"--{name}={value}" for name, value in {**parameters, "out": out / kind}.items()]
         click.echo(shlex.join(["gametrics", kind, *map(str, paths), *options]))
 

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from workers.catalogue import ANALYSES
-from workers.core.analysis import Action, Analysis, Input
+from workers.core.analysis import Action, AnyAnalysis
+from workers.core.data import Input
 from workers.core.parameters import Parameters, Setting, settings_of
 from workers.core.species import SPECIES
-from workers.pipeline.inputs import gather
+from workers.pipeline.local import prepare
 
 if TYPE_CHECKING:
     from server.runtime.lab import Lab
@@ -41,7 +42,7 @@ def open_lab(**options: object) -> "Lab":
 def commands_for(callback: Callable[..., int], extra: list[click.Option]) -> list[click.Command]:
     """A command for each analysis, and groups that train and evaluate. All call `callback`."""
 
-    def command(analysis: Analysis, action: Action) -> click.Command:
+    def command(analysis: AnyAnalysis, action: Action) -> click.Command:
         inputs = click.Argument(["inputs"], nargs=-1, required=True, metavar="FILE_OR_FOLDER...")
         options = map(_option, settings_of(analysis.parameters_for(action)))
         return click.Command(
@@ -84,18 +85,10 @@ def _option(setting: Setting) -> click.Option:
 
 
 def read_request(
-    analysis: Analysis, action: Action, options: dict[str, Any], scratch: Path
+    analysis: AnyAnalysis, action: Action, options: dict[str, Any], scratch: Path
 ) -> tuple[Parameters, list[Input]]:
     """The settings, and the inputs that the arguments and options name."""
     given = {name: value for name, value in options.items() if value is not None}
     if "species" not in given:
         raise click.UsageError(f"The species is missing. Give --species {'|'.join(SPECIES)}.")
-    model, typed = analysis.parameters_for(action), given.pop("inputs")
-    lists = [setting.name for setting in settings_of(model) if setting.kind == "inputs"]
-    further = [text for name in lists for text in given[name]]
-    found = gather(analysis, [*typed, *further], scratch, action != "analyse")
-    for name in lists:
-        given[name] = [source.name for texts, source in found if texts & set(given[name])]
-    return model.model_validate(given, context={"find_model": Path, "local": True}), [
-        each for _, each in found
-    ]
+    return prepare(analysis, action, given.pop("inputs"), given, scratch)

@@ -24,13 +24,8 @@ def progress_bar(label: str) -> Iterator[Progress]:
 
 def conclude(summary: Summary, out: Path | None) -> int:
     """Print the figures or the refusals, and return the exit status."""
-    for key, value in (summary.total or {}).items():
-        if value is not None:
-            heading, interval = summary.headings[key], summary.intervals.get(key)
-            bounds = f" (95% CI {interval[0]} to {interval[1]})" if interval else ""
-            click.echo(f"{heading.label:<28}{value:>10,} {heading.unit}{bounds}".rstrip())
-    for note in [*summary.calibration_notes(), *summary.notes]:
-        click.echo(note)
+    for line in summary.as_lines():
+        click.echo(line)
     if out:
         click.echo(f"Tables and report.html are in {out}")
     for refusal in summary.refusals():

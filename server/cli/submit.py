@@ -8,14 +8,14 @@ import click
 
 from server.cli.options import FOLDER, commands_for, read_request
 from server.cli.output import conclude, progress_bar
-from workers.core.analysis import Action, Analysis
+from workers.core.analysis import Action, AnyAnalysis
 from workers.core.errors import InputError, about
 from workers.core.summary import Summary
 from workers.pipeline.inputs import members
 
 
 def send(
-    analysis: Analysis,
+    analysis: AnyAnalysis,
     action: Action,
     url: str,
     token: str,

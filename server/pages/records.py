@@ -14,6 +14,7 @@ from server.context import lab, reader
 from server.pages.choices import Choices, form_choices
 from server.results import reviewed
 from workers.catalogue import ANALYSES, TRAINING_QUEUE
+from workers.core.provenance import digest
 from workers.jobs.queue import presence, reruns
 from workers.store.contents import Item, contents, groups_of, suitable
 from workers.store.current_results import why_not_current
@@ -33,7 +34,7 @@ def sample(sample_id: int) -> str:
     suited = {kind: suitable(analysis, items) for kind, analysis in ANALYSES.items()}
     ticked = {k: reruns.present_files(lab().disk, k, items, newest.get(k)) for k in ANALYSES}
     # Where files suit two analyses, a few images are more likely slides, and many are a smear.
-    kinds = ["follicles", "morphology"][:: 1 if len(items) < 3 else -1] + ["motility"]
+    kinds = ["follicles", "morphology"][:: 1 if len(items) < 3 else -1] + [*ANALYSES]
     likeliest = max(kinds, key=lambda kind: len(suited[kind]))
     return render_template(
         "sample.html",
@@ -73,8 +74,9 @@ def _starting_values(
 
 
 def _addresses(job: Job) -> Callable[[str], str]:
-    """Plots are shown as they were first drawn, so that a review need not wait for new ones."""
-    return lambda name: url_for("jobs.download", id=job.id, name=name, predicted="true")
+    """A plot's address changes with each review, so that the browser fetches it again."""
+    state = digest(reviewed.state_of(job))[:12]
+    return lambda name: url_for("jobs.download", id=job.id, name=name, state=state)
 
 
 @pages.get("/jobs/<int:job_id>/figures")

@@ -11,7 +11,7 @@ from server.auth import access
 from server.context import reader
 from server.pages.studies import study_page
 from server.results import comparing
-from server.results.checks import fingerprint
+from server.results.checks import rows_key
 from server.results.series import Series, chosen, kinds_of, left_out, series_of
 from workers.catalogue import ANALYSES
 from workers.store.tables import GroupCheck, Sample, Study
@@ -24,7 +24,7 @@ _SAMPLES_SHOWN = 200
 @pages.get("/studies/<int:study_id>/review")
 def overview(study_id: int) -> str:
     study = access.get(Study, study_id)
-    series = {kind: series_of(study, kind) for kind, each in ANALYSES.items() if not each.moving}
+    series = {kind: series_of(study, kind) for kind, each in ANALYSES.items() if each.gallery}
     newest_first = select(GroupCheck).filter_by(study_id=study_id).order_by(GroupCheck.id.desc())
     stored = reader().scalars(newest_first).all()
     groups = [
@@ -39,7 +39,7 @@ def _latest_check(series: Series, group: str, stored: Sequence[GroupCheck]) -> d
     """The newest check that was drawn from a current result of the group."""
     for check in (check for check in stored if check.treatment_group == group):
         jobs = series.jobs(Sample.treatment_group == group, Sample.id.in_(map(int, check.covers)))
-        if any(check.covers[str(job.sample_id)] == fingerprint(job) for job in jobs):
+        if any(check.covers[str(job.sample_id)] == rows_key(job) for job in jobs):
             return {"check": checks.described(check), "covered": len(jobs)}
     return {"check": None}
 

@@ -12,7 +12,7 @@ from server.auth import access
 from server.context import reader
 from server.pages.choices import form_choices
 from server.pages.listing import listing
-from workers.core.analysis import AGAINST_CURRENT
+from workers.core.data import AGAINST_CURRENT
 from workers.core.species import SPECIES
 from workers.store.contents import groups_of
 from workers.store.current_results import IS_NEWEST

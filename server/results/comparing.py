@@ -17,7 +17,7 @@ from server.results.checks import is_valid
 from server.results.series import LeftOut, Series, left_out
 from workers.catalogue import ANALYSES
 from workers.core import comparison
-from workers.core.analysis import Analysis
+from workers.core.analysis import AnyAnalysis
 from workers.core.summary import Heading, Summary
 from workers.formats.names import folded
 from workers.store.reviews import stamps
@@ -138,33 +138,42 @@ def _compare(
     )
 
 
-def _usual_figure(analysis: Analysis, known: Collection[str], summaries: Sequence[Summary]) -> str:
+def _usual_figure(
+    analysis: AnyAnalysis, known: Collection[str], summaries: Sequence[Summary]
+) -> str:
     """The first headline figure, unless the samples were prepared in ways that it depends on."""
     keys = [key for key in analysis.headline if key in known] or list(known)
 
     def is_alike(key: str) -> bool:
-        return len({analysis.summary.conditions(summary, key) for summary in summaries}) == 1
+        first, *others = (analysis.summariser.preparation(summary, key) for summary in summaries)
+        return all(other == first for other in others)
 
     return next(filter(is_alike, keys), keys[0])
 
 
-def _incomparable(analysis: Analysis, summaries: Sequence[Summary], figure: str) -> list[str]:
+def _incomparable(analysis: AnyAnalysis, summaries: Sequence[Summary], figure: str) -> list[str]:
     """For each sample, why this figure of it cannot be compared; empty if it can."""
-    conditions = [
+    summariser = analysis.summariser
+    preparations = [
         None
         if (each.total or {}).get(figure) is None
-        else analysis.summary.conditions(each, figure)
+        else tuple(summariser.preparation(each, figure).items())
         for each in summaries
     ]
-    [(usual, _)] = Counter(own for own in conditions if own is not None).most_common(1)
+    [(usual, _)] = Counter(each for each in preparations if each is not None).most_common(1)
 
-    def reason(own: str | None) -> str:
-        if own is None:
+    def reason(preparation: tuple[tuple[str, object], ...] | None) -> str:
+        if preparation is None:
             return "Its result lacks this figure."
-        differs = f"This figure depends on how it was prepared: {own}, where others have {usual}."
-        return "" if own == usual else f"{differs} Compare a figure that allows for that."
+        if preparation == usual:
+            return ""
+        ours, theirs = (", ".join(summariser.describe_rules(dict(p))) for p in (preparation, usual))
+        return (
+            f"This figure depends on how it was prepared: {ours}, where others have {theirs}. "
+            "Compare a figure that allows for that."
+        )
 
-    return list(map(reason, conditions))
+    return list(map(reason, preparations))
 
 
 def _notes(
@@ -204,7 +213,7 @@ def _copies(samples: pd.DataFrame, summaries: Sequence[Summary]) -> list[str]:
 
 
 def _methods(
-    analysis: Analysis,
+    analysis: AnyAnalysis,
     summaries: list[Summary],
     samples: pd.DataFrame,
     differences: pd.DataFrame,
@@ -216,11 +225,8 @@ def _methods(
     )
     sentences = [
         f"{len(samples)} samples were analysed with Gametrics {versions}.",
-        analysis.summary.methods(summaries),
-        *(
-            f"The model was {m['name']} (SHA-256 {m['sha256'][:12]})."
-            for m in summaries[0].models[:1]
-        ),
+        analysis.summariser.methods(summaries),
+        *(f"It used the model {m.name} (SHA-256 {m.sha256[:12]})." for m in summaries[0].models),
         f"Of the samples, there were {states}.",
     ]
     if is_corrected.any():

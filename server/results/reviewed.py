@@ -1,59 +1,76 @@
-"""A job's result as it stands now: with its reviews applied, and corrected by its group's check.
+"""A stored result as it stands now: with its reviews applied, and corrected by a guided check.
 
-Predictions are never changed. What follows from them is worked out on demand, and kept for as long
-as the reviews stay the same.
+Stored rows never change. What follows from them is built on demand, and cached under a stamp that
+changes with every review.
 """
 
-from collections.abc import Sequence
-from pathlib import Path
-from threading import Lock
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from threading import BoundedSemaphore, Condition, Lock
+from typing import Any
 
 import pandas as pd
 from cachetools import LRUCache, cached
-from sqlalchemy import false, true
 
 from server.context import lab, reader
-from server.results.checks import Correction, corrections
-from server.results.reviewed_folders import reviewed_folder
-from server.results.sources import source_of
+from server.results.checks import AppliedCheck, applied_checks
+from server.results.sources import readable, source_of
 from workers.catalogue import ANALYSES
-from workers.core.analysis import Input, Tables
+from workers.core.data import POINTS, Input, PointSelection, Setup, Tables
 from workers.core.reviews import Reviews
-from workers.core.summary import Summary
+from workers.core.summary import ModelRecord, Summary
 from workers.core.tables import in_order
 from workers.jobs.queue.lifecycle import parameters_of
-from workers.motility import reviewing as motility_reviewing
-from workers.pipeline import revision
-from workers.store.points import POINTS, in_frames
+from workers.pipeline import results
 from workers.store.reviews import read_reviews, stamps
-from workers.store.rows import Condition, read_rows, read_table
+from workers.store.rows import read_points, read_rows
 from workers.store.tables import Job, JobInput
 
-_CACHED_ROWS = 1_500_000
+_CACHED_ROWS, _CACHED_BYTES = 1_500_000, 300 * 10**6
+_WRITING = BoundedSemaphore(2)
+"""Writing the file of a long recording takes much memory."""
+
+
+@dataclass(frozen=True)
+class StoredInput:
+    """One input of a finished job."""
+
+    job: Job
+    used: JobInput
+
+    def tables(self, selection: PointSelection | None = None) -> Tables:
+        """Its rows with the reviews applied. Of a recording's points there are those selected."""
+        if selection is None:
+            return rows_of(self.job, self.used)
+        tables = rows_of(self.job, self.used)
+        points, flagged = self.points(selection), tables[POINTS]
+        rejected = points["track"].isin(flagged.loc[flagged["rejected"], "track"])
+        return tables | {POINTS: points.assign(rejected=rejected)}
+
+    def predicted(self) -> Tables:
+        return _predicted(self.job, self.used)
+
+    def points(self, selection: PointSelection) -> pd.DataFrame:
+        return read_points(
+            reader(), ANALYSES[self.job.kind], self.job.id, self.used.name, selection
+        )
+
+    def source(self) -> Input:
+        return readable(self.used)
 
 
 def is_reviewable(job: Job) -> bool:
     return bool(job.sample_id and job.summary and job.action == "analyse")
 
 
+def setup_of(job: Job) -> Setup[Any]:
+    models = [ModelRecord(**record) for record in (job.summary or {})["models"]]
+    return Setup(parameters_of(reader(), lab().disk, job), models)
+
+
 def rows_of(job: Job, used: JobInput | None = None) -> Tables:
-    """The rows of the job, or of one input. Those that a review rejected are flagged.
-
-    Of a recording's points there are only those in reviewed frames. `with_points` gives others.
-    """
+    """The rows of the job, or of one input. Those that a review rejected are flagged."""
     return _applied(job, *_stamps([job]), used=used)
-
-
-def with_points(job: Job, used: JobInput, chosen: Condition) -> Tables:
-    """The rows of one recording, with the points that meet a condition of `store.points`."""
-    return motility_reviewing.with_points(rows_of(job, used), points_of(job, used, chosen))
-
-
-def points_of(job: Job, used: JobInput | None, chosen: Condition) -> pd.DataFrame:
-    """Points as they were stored, with no review applied."""
-    name = used.name if used else None
-    rows = read_table(reader(), ANALYSES[job.kind], POINTS, job.id, name, chosen)
-    return rows if used else in_order({POINTS: rows}, [each.name for each in job.inputs])[POINTS]
 
 
 def rows_of_each(jobs: Sequence[Job]) -> list[Tables]:
@@ -62,34 +79,98 @@ def rows_of_each(jobs: Sequence[Job]) -> list[Tables]:
 
 def summaries(jobs: Sequence[Job]) -> list[Summary]:
     """Of jobs that have one. Jobs without reviews cost no query of their own."""
-    return list(map(_summary, jobs, _stamps(jobs), _corrections(jobs)))
+    return list(map(_summary, jobs, _stamps(jobs), _checks(jobs)))
 
 
-def folder(job: Job) -> Path:
-    """The results folder as it stands now. It stays until the request has its response."""
-    original, [stamp], [correction] = lab().disk.finished(job), _stamps([job]), _corrections([job])
-    if not (correction or _reviewed_inputs(job, stamp)):
-        return original
-    sources = _sources(job, is_read=True)
-    state = stamp, correction and correction.stamp, [source.problem for source in sources]
+def state_of(job: Job) -> str:
+    """Text that changes whenever the job's downloads do. It is empty while they are as stored."""
+    [stamp], [check] = _stamps([job]), _checks([job])
+    return f"{stamp} {check and check.stamp}" if check or _reviews(job, stamp) else ""
 
-    def write(partial: Path) -> None:
-        summary, rows = _revised(job, stamp, correction, partial), _applied(job, stamp)
-        if ANALYSES[job.kind].moving:
-            rows = motility_reviewing.with_points(rows, points_of(job, None, true()))
-        revision.write(ANALYSES[job.kind], summary, sources, rows, original, partial)
 
-    return reviewed_folder(original, str(state), write)
+def download(job: Job, name: str) -> bytes | None:
+    """One of the result's files as it stands now, or None if it has no such file."""
+    [stamp], [check] = _stamps([job]), _checks([job])
+    sources = [source_of(used) for used in job.inputs if not used.error]
+    key = job.results_folder, stamp, check and check.stamp, name, *(s.problem for s in sources)
+
+    def write() -> bytes | None:
+        needs_points = name in (f"{POINTS}.csv", results.REPORT)
+        with _WRITING:
+            writer = _build(job, stamp, check, sources, needs_points).files.get(name)
+            return writer() if writer else None
+
+    return _download(key, write)
+
+
+@cached(
+    LRUCache(_CACHED_BYTES, lambda content: len(content or "") + 1000),
+    key=lambda key, _: key,
+    condition=Condition(),
+)
+def _download(_key: object, write: Callable[[], bytes | None]) -> bytes | None:
+    return write()
+
+
+@cached(
+    LRUCache(2000),
+    key=lambda job, stamp, check: (job.results_folder, stamp, check and check.stamp),
+    lock=Lock(),
+)
+def _summary(job: Job, stamp: str, check: AppliedCheck | None) -> Summary:
+    if not (check or _reviews(job, stamp)):
+        return Summary.model_validate(job.summary)
+    sources = [lab().disk.input(used) for used in job.inputs if not used.error]
+    return _build(job, stamp, check, sources).summary
+
+
+def _build(
+    job: Job,
+    stamp: str,
+    check: AppliedCheck | None,
+    sources: Sequence[Input],
+    all_points: bool = False,
+) -> results.Result:
+    stored, reviews = Summary.model_validate(job.summary), _reviews(job, stamp)
+    predictions = results.Predictions(
+        setup_of(job),
+        stored.files,
+        sources,
+        _with_points(job, None, PointSelection() if all_points else _reviewed_frames(reviews)),
+        stored.no_total,
+        lab().disk.finished(job),
+        stored.fit_notes,
+        stored.version,
+    )
+    return results.build(
+        ANALYSES[job.kind], predictions, reviews, check.correction if check else None
+    )
 
 
 def _stamps(jobs: Sequence[Job]) -> list[str]:
-    found = stamps(reader(), {job.sample_id or 0 for job in jobs})
-    return [found.get((job.sample_id or 0, job.kind), "") for job in jobs]
+    by_sample = stamps(reader(), {job.sample_id or 0 for job in jobs})
+    return [by_sample.get((job.sample_id or 0, job.kind), "") for job in jobs]
 
 
-def _corrections(jobs: Sequence[Job]) -> list[Correction | None]:
-    found = corrections([job for job in jobs if job.kind == "follicles" and is_reviewable(job)])
-    return [found.get(job.id) for job in jobs]
+def _checks(jobs: Sequence[Job]) -> list[AppliedCheck | None]:
+    by_job = applied_checks([job for job in jobs if is_reviewable(job)])
+    return [by_job.get(job.id) for job in jobs]
+
+
+def _reviews(job: Job, stamp: str, used: JobInput | None = None) -> Reviews:
+    if not (stamp and job.sample_id and is_reviewable(job)):
+        return {}
+    stored = read_reviews(reader(), job.kind, [job.sample_id], used.sha256 if used else None)
+    keys = {
+        u.name: (job.sample_id, u.sha256) for u in ([used] if used else job.inputs) if not u.error
+    }
+    return {name: stored[key] for name, key in keys.items() if key in stored}
+
+
+def _reviewed_frames(reviews: Reviews) -> PointSelection:
+    """A review names a track by one of its points, so only these are needed to apply it."""
+    frames = {review.frame for of_file in reviews.values() for review in of_file}
+    return PointSelection([frame for frame in frames if frame is not None])
 
 
 def _size(tables: Tables) -> int:
@@ -107,49 +188,23 @@ def _scope(job: Job, used: JobInput | None) -> tuple[str | None, int | None]:
     lock=Lock(),
 )
 def _applied(job: Job, stamp: str, used: JobInput | None = None) -> Tables:
-    reviews = _reviews(job, [used] if used else job.inputs) if stamp else {}
-    analysis, tables = ANALYSES[job.kind], _predicted(job, used)
-    if analysis.moving and reviews:
-        frames = {each.frame for own in reviews.values() for each in own if each.frame is not None}
-        tables = tables | {POINTS: points_of(job, used, in_frames(frames))}
-    return analysis.reviewing.apply(tables, reviews, (job.summary or {})["models"])
+    reviews = _reviews(job, stamp, used)
+    tables = _with_points(job, used, _reviewed_frames(reviews))
+    return ANALYSES[job.kind].reviewing.apply(tables, reviews, setup_of(job))
+
+
+def _with_points(job: Job, used: JobInput | None, selection: PointSelection) -> Tables:
+    if POINTS not in (tables := _predicted(job, used)):
+        return tables
+    points = read_points(
+        reader(), ANALYSES[job.kind], job.id, used.name if used else None, selection
+    )
+    return tables | in_order({POINTS: points}, [each.name for each in job.inputs])
 
 
 @cached(LRUCache(_CACHED_ROWS, _size), key=_scope, lock=Lock())
 def _predicted(job: Job, used: JobInput | None) -> Tables:
-    name = used.name if used else None
-    rows = read_rows(reader(), ANALYSES[job.kind], job.id, name, {POINTS: false()})
-    return rows if used else in_order(rows, [each.name for each in job.inputs])
-
-
-def _reviews(job: Job, inputs: Sequence[JobInput]) -> Reviews:
-    found = read_reviews(reader(), job.kind, [sample_id := job.sample_id or 0])
-    own = {u.name: found.get((sample_id, u.sha256 or "")) for u in inputs if not u.error}
-    return {name: reviews for name, reviews in own.items() if reviews}
-
-
-def _reviewed_inputs(job: Job, stamp: str) -> list[str]:
-    return list(_reviews(job, job.inputs)) if stamp and is_reviewable(job) else []
-
-
-@cached(
-    LRUCache(2000),
-    key=lambda job, stamp, correction: (job.results_folder, stamp, correction and correction.stamp),
-    lock=Lock(),
-)
-def _summary(job: Job, stamp: str, correction: Correction | None) -> Summary:
-    return _revised(job, stamp, correction, None)
-
-
-def _revised(job: Job, stamp: str, correction: Correction | None, folder: Path | None) -> Summary:
-    summary = Summary.model_validate(job.summary)
-    if reviewed := _reviewed_inputs(job, stamp):
-        request = ANALYSES[job.kind], parameters_of(reader(), lab().disk, job), summary
-        sources = _sources(job, is_read=folder is not None)
-        summary = revision.revised(*request, sources, _applied(job, stamp), reviewed, folder)
-    return correction.apply(summary, _applied(job, stamp)) if correction else summary
-
-
-def _sources(job: Job, is_read: bool) -> list[Input]:
-    """Figures need only the names, which spares them a look at each file."""
-    return [(source_of if is_read else lab().disk.input)(u) for u in job.inputs if not u.error]
+    """The stored rows, without any points."""
+    name, no_points = used.name if used else None, PointSelection(frames=[])
+    rows = read_rows(reader(), ANALYSES[job.kind], job.id, name, no_points)
+    return in_order(rows, [each.name for each in job.inputs])

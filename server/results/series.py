@@ -1,16 +1,16 @@
 """Which current results of a study may be set side by side: those of the same model and rules."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import contains_eager
 
 from server.context import reader
 from workers.catalogue import ANALYSES
+from workers.core.provenance import Provenance
 from workers.store.current_results import IS_CURRENT, IS_NEWEST, why_not_current, with_newest
 from workers.store.tables import Job, Sample, Study
 
@@ -19,18 +19,15 @@ from workers.store.tables import Job, Sample, Study
 class Series:
     study: Study
     kind: str
-    rules: str
+    series_key: str
+    title: str
     is_simulated: bool
     groups: dict[str, int]
     """How many samples each treatment group has in it."""
 
     @property
-    def title(self) -> str:
-        return self.rules + ", simulated" * self.is_simulated
-
-    @property
     def key(self) -> str:
-        return hashlib.sha256(self.title.encode()).hexdigest()[:12]
+        return self.series_key + "-simulated" * self.is_simulated
 
     @property
     def samples(self) -> int:
@@ -38,7 +35,9 @@ class Series:
 
     def latest(self) -> Select[int]:
         """Selects the id of each sample's current job, in the order of the samples."""
-        own = select(Job.id).filter_by(study_id=self.study.id, kind=self.kind, series=self.rules)
+        own = select(Job.id).filter_by(
+            study_id=self.study.id, kind=self.kind, series=self.series_key
+        )
         own = own.where(IS_CURRENT).join(Job.sample).filter_by(simulated=self.is_simulated)
         return own.order_by(Job.sample_id).correlate(None)
 
@@ -56,13 +55,25 @@ def series_of(study: Study, kind: str) -> list[Series]:
     counted = counted.where(Job.study_id == study.id, Job.kind == kind, IS_CURRENT)
     groups: dict[tuple[str, bool], dict[str, int]] = defaultdict(dict)
     newest: dict[tuple[str, bool], int] = defaultdict(int)
-    for rules, is_simulated, group, count, job_id in reader().execute(
+    for series_key, is_simulated, group, count, job_id in reader().execute(
         counted.group_by(*alike).order_by(func.min(Job.sample_id))
     ):
-        groups[key := (str(rules), is_simulated)][group] = count
+        groups[key := (str(series_key), is_simulated)][group] = count
         newest[key] = max(newest[key], job_id)
     ranked = sorted(groups, key=lambda key: (-sum(groups[key].values()), -newest[key]))
-    return [Series(study, kind, *key, groups[key]) for key in ranked]
+    examples = select(Job.id, Job.provenance).where(Job.id.in_(newest.values()))
+    provenances = dict(reader().execute(examples).all()) if ranked else {}
+    return [
+        Series(
+            study, kind, key[0], _title(kind, provenances[newest[key]], key[1]), key[1], groups[key]
+        )
+        for key in ranked
+    ]
+
+
+def _title(kind: str, provenance: dict[str, Any] | None, is_simulated: bool) -> str:
+    title = ANALYSES[kind].series_title(Provenance.model_validate(provenance))
+    return title + ", simulated" * is_simulated
 
 
 def kinds_of(study: Study) -> list[str]:
@@ -94,8 +105,10 @@ def left_out(study: Study, kind: str, series: Series | None) -> list[LeftOut]:
     def reason(sample: Sample, job: Job | None) -> str:
         if not job:
             return f"It has no {ANALYSES[kind].title.lower()} analysis."
-        other = f"{job.series}{', simulated' * sample.simulated}"
-        return why_not_current(job) or f"Its result is of another model or rules: {other}."
+        if why := why_not_current(job):
+            return why
+        title = _title(kind, job.provenance, sample.simulated)
+        return f"Its result is of another model or rules: {title}."
 
     return [
         LeftOut(sample.name, sample.subject, sample.treatment_group, reason(sample, job), sample.id)

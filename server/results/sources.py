@@ -4,7 +4,7 @@ from werkzeug.exceptions import Conflict
 
 from server.context import lab, reader
 from workers.catalogue import ANALYSES
-from workers.core.analysis import Input
+from workers.core.data import Input
 from workers.store import sources
 from workers.store.tables import Job, JobInput
 

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from server.runtime.lab import Lab
 from server.studies.uploads import SPARE_BYTES
-from workers.catalogue import QUEUES
+from workers.catalogue import ANALYSES, QUEUES
 from workers.jobs.queue import claims, presence
 from workers.store import inventory
 from workers.store.tables import UNFINISHED, Job, Part, Root
@@ -119,8 +119,7 @@ def _readers(_: Lab) -> str:
 def _models(_: Lab) -> str:
     from workers.vision.model_files import load, shipped
 
-    tasks = {name: name for name in ("follicles", "video-heads", "smear-heads", "head-parts")}
-    tasks |= dict.fromkeys(("normality", "head-shape", "cell-backbone"), "morphology")
+    tasks = {name: task for each in ANALYSES.values() for name, task in each.shipped.items()}
     devices = {str(load(shipped(name), task).device) for name, task in tasks.items()}
     return f"{len(tasks)} load, on {', '.join(devices)}"
 

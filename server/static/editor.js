@@ -141,8 +141,8 @@ function inspect() {
   const [panel, mark] = [part(".inspector"), shown.selected];
   panel.hidden = !mark;
   if (!mark) return redraw();
-  const { crop } = mark.about;
-  const queries = !crop ? [] : crop.includes("heat=") ? [crop, `${crop}&explained=true`] : [crop];
+  const { x, y, about: { size, views = [] } } = mark;
+  const queries = views.map((view) => new URLSearchParams({ x, y, size, view }));
   const images = queries.map((query, n) => make("img", { src: `${API}/${address()}/crop?${query}`, alt: n ? "What drove the decision" : "The crop" }));
   panel.replaceChildren(...images.map(watch), make("p", { textContent: mark.text }));
 }

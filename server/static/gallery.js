@@ -12,7 +12,8 @@ const [cards, known, ticked] = [[], new Set(), new Set()];
 const gone = new Map(); // for each input whose file is no longer there, the sentence that says so
 let [at, left, loading, isExhausted, retry, ticking] = [0, 0, false, false, null, null];
 
-const cropOf = (card, more = "") => `${API}/jobs/${card.job}/inputs/${card.input_id}/crop?${card.crop}${more}`;
+const cropOf = ({ job, input_id, x, y, size, views }, view = views[0]) =>
+  `${API}/jobs/${job}/inputs/${input_id}/crop?${new URLSearchParams({ x, y, size, view })}`;
 
 // A request that fails is repeated a few times, and after that at the next key or click.
 async function loadMore(failures = 0) {
@@ -76,8 +77,8 @@ function showCrop(card) {
   showInstead(gone.get(card.input_id));
   if (gone.has(card.input_id)) return;
   large.src = cropOf(card);
-  part(".explained").hidden = !card.crop.includes("heat=");
-  if (!part(".explained").hidden) part(".explained").src = cropOf(card, "&explained=true");
+  part(".explained").hidden = !card.views.includes("explained");
+  if (!part(".explained").hidden) part(".explained").src = cropOf(card, "explained");
 }
 
 function showInstead(message = "") {

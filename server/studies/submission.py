@@ -13,7 +13,7 @@ from werkzeug.exceptions import Conflict
 from server.auth import access, audit
 from server.context import lab, reader, user
 from workers import __version__
-from workers.core.analysis import Action, Analysis
+from workers.core.analysis import Action, AnyAnalysis
 from workers.core.calibration import UNITS
 from workers.core.errors import InputError
 from workers.core.parameters import Parameters, settings_of
@@ -26,7 +26,7 @@ Chosen = Sequence[tuple[int, str | None]]
 """File ids, each with what the tables should call it."""
 
 
-def checked(analysis: Analysis, action: Action, settings: Mapping[str, Any]) -> Parameters:
+def checked(analysis: AnyAnalysis, action: Action, settings: Mapping[str, Any]) -> Parameters:
     """A named model must be of a study that the user may see, or be promoted in one."""
 
     def find_model(name: str) -> Path:
@@ -54,7 +54,7 @@ def promoted(session: Session, study_id: int) -> dict[tuple[str, str], str]:
 
 def with_defaults(
     study_id: int,
-    analysis: Analysis,
+    analysis: AnyAnalysis,
     action: Action,
     settings: Mapping[str, Any],
     microscope: str = "",
@@ -90,7 +90,7 @@ def queueing(job: Job) -> Iterator[tuple[Session, dict[str, JobInput]]]:
 
 def start(
     samples: Sequence[Sample],
-    analysis: Analysis,
+    analysis: AnyAnalysis,
     action: Action,
     settings: Mapping[str, Any],
     chosen: Chosen | None = None,
@@ -154,7 +154,7 @@ def retry(earlier: Job) -> Job:
 def _inputs(
     session: Session,
     samples: Sequence[Sample],
-    analysis: Analysis,
+    analysis: AnyAnalysis,
     job: Job,
     chosen: Chosen | None,
     declined: Sequence[int] | None,

@@ -9,7 +9,7 @@ from server.context import reader, user
 from server.results import reviewed
 from server.studies import submission
 from workers.catalogue import ANALYSES
-from workers.core.analysis import Analysis
+from workers.core.analysis import AnyAnalysis
 from workers.core.errors import InputError
 from workers.jobs.queue import lifecycle
 from workers.store.contents import group_spelling
@@ -17,7 +17,7 @@ from workers.store.current_results import IS_NEWEST, why_not_current
 from workers.store.tables import RESULTS, File, Job, JobInput, Sample, StoredReview, Study
 
 
-def from_reviews(study: Study, analysis: Analysis, species: str, effort: float) -> Job:
+def from_reviews(study: Study, analysis: AnyAnalysis, species: str, effort: float) -> Job:
     own = select(File).join(File.sample).filter_by(study_id=study.id, species=species)
     reviewed = select(StoredReview.file_id).filter_by(kind=analysis.kind, undone_at=None)
     files = reader().scalars(own.where(File.id.in_(reviewed)).order_by(File.id)).all()
@@ -25,16 +25,12 @@ def from_reviews(study: Study, analysis: Analysis, species: str, effort: float) 
         raise InputError(
             f"No {species} {analysis.input_noun} have reviews to learn from. Review some."
         )
-    used = select(Job).join(Job.inputs).where(JobInput.file_id.in_([file.id for file in files]))
-    used = used.where(Job.kind == analysis.kind, Job.action == "analyse").order_by(Job.id)
-    jobs = list({job.sample_id: job for job in reader().scalars(used)}.values())
+    newest = select(Job).where(IS_NEWEST, Job.kind == analysis.kind).order_by(Job.id)
+    jobs = reader().scalars(newest.where(Job.sample_id.in_({f.sample_id for f in files}))).all()
     settings: dict[str, object] = {"species": species, "effort": effort}
     model = submission.promoted(reader(), study.id).get((analysis.kind, species))
     settings |= {"model": model or jobs[-1].parameters["model"]} if model or jobs else {}
-    if analysis.zoomable:
-        settings |= _scale_of(jobs)
-    else:
-        settings["backbone"] = "model"
+    settings |= analysis.training.settings_for_reviews([job.parameters for job in jobs])
     job = Job(
         study_id=study.id,
         user_id=user().id,
@@ -53,18 +49,6 @@ def from_reviews(study: Study, analysis: Analysis, species: str, effort: float) 
             for file in files
         ]
     return job
-
-
-def _scale_of(jobs: Sequence[Job]) -> dict[str, object]:
-    """The one setting that gives each reviewed slide the scale that it was analysed at."""
-    given = {
-        (job.parameters["mpp"], job.parameters.get("override_mpp") is not False) for job in jobs
-    }
-    typed = {(mpp, overrides) for mpp, overrides in given if mpp}
-    mpp, overrides = next(iter(typed), (None, False))
-    if len(typed) > 1 or (overrides and given != typed):
-        raise InputError("The reviewed slides were given different scales. Analyse them alike.")
-    return {"mpp": mpp, "override_mpp": overrides}
 
 
 def from_groups(study: Study, species: str, control: str, treated: str) -> Job:

@@ -18,7 +18,6 @@ from werkzeug.exceptions import Conflict, Locked, NotFound, RequestEntityTooLarg
 
 from server.auth import audit
 from server.runtime.lab import Lab
-from tracker.frames import numbered_frames
 from workers.catalogue import ANALYSES
 from workers.core.errors import InputError
 from workers.formats import archives
@@ -191,12 +190,13 @@ def _starts_of(lab: Lab, session: Session, file: File) -> list[File]:
     """The files by which a job may name the slide or the video that this file is a part of."""
     if slide := _slide_of(session, file):
         return [slide]
-    folder = PurePosixPath(file.name).parent
-    frames = [] if file.origin else numbered_frames(lab.disk.path(file))
-    names = {str(folder / frame.name) for frame in frames}
-    videos = select(File).filter_by(sample_id=file.sample_id).join(JobInput).join(Job)
-    moving = videos.where(Job.kind.in_([kind for kind, each in ANALYSES.items() if each.moving]))
-    return [each for each in session.scalars(moving.distinct()) if each.name in names]
+    if file.origin:
+        return []
+    used = select(File, Job.kind).join_from(File, JobInput).join(Job)
+    used = used.where(File.sample_id == file.sample_id)
+    starts, path = session.execute(used.distinct()).all(), lab.disk.path(file)
+    frames = {kind: set(ANALYSES[kind].frames(path)) for kind in {kind for _, kind in starts}}
+    return [start for start, kind in starts if lab.disk.path(start) in frames[kind]]
 
 
 def _check(lab: Lab, arrived: File) -> None:

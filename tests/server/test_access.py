@@ -14,7 +14,7 @@ from tests.support.program import PASSWORD, gametrics
 from workers.jobs.janitor import tidy
 
 PUBLIC = {"static", "result.static", "openapi", "healthz", "account.log_in", "account.set_up"}
-QUERIES = {"progress": "?jobs=1", "crop": "?x=50&y=50&side=40", "track": "?track=0"}
+QUERIES = {"progress": "?jobs=1", "crop": "?x=50&y=50&size=40", "track": "?track=0"}
 
 
 def requests(portal):

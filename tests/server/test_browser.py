@@ -96,7 +96,7 @@ def test_a_typed_scale_fills_gaps_unless_it_is_told_to_override(page, tmp_path):
     page.get_by_label("Choose files").set_input_files(sorted(tmp_path.glob("*.tif")))
     page.locator("[data-kind=follicles] [name=mpp]").fill("0.5")
     press(page, "Start analysis")
-    stated = page.get_by_label("Scale and frame rate").locator("tr").last
+    stated = page.get_by_label("Calibration").locator("tr").last
     expect(stated.locator("td")).to_have_text(["stated.tif", "0.75", "0.75"])
     page.get_by_role("link", name="Left").click()
     page.get_by_label("Override the slides' own scale").check()

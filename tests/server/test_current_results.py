@@ -121,7 +121,7 @@ def test_raw_counts_of_different_intervals_are_not_pooled(portal):
     assert compared(portal)["figure"] == "ovary_abercrombie"
     assert totals(portal)["C"] == pytest.approx(2 * totals(portal)["A"], abs=1)
     raw = totals(portal, "figure=follicles")
-    assert (raw["A"], "one section in 10, of 4 µm, where others" in raw["C"]) == (count(1), True)
+    assert (raw["A"], "one section in 10, 4 µm thick, where others" in raw["C"]) == (count(1), True)
     assert totals(portal, "figure=ovary_fractionator")["C"] == 10 * count(1)
 
 

@@ -4,8 +4,6 @@ import av
 import numpy as np
 import pytest
 
-from server.api import jobs
-from server.results import reviewed
 from tests.support.tracks import from_one_point
 from workers.motility.simulation.simulator import swimming_paths
 from workers.store import rows as stored_rows
@@ -99,25 +97,18 @@ def test_an_excluded_sections_follicles_are_drawn_as_not_counted(portal, slide):
     assert "</span>not counted" in portal.get(f"jobs/{job['id']}/results/report.html").text
 
 
-def test_a_download_outlasts_another_persons_review_and_download(portal, slide, monkeypatch):
+def test_people_review_and_download_at_once(portal, slide):
     job, _, primordial = slide
-    count, send = job["summary"]["total"]["follicles"], jobs.send_from_directory
-    portal.review(job, on(primordial[0], "none"))
 
-    def overtake():
-        portal.review(job, on(primordial[1], "none"))
-        return len(portal.table(job, "follicles.csv"))
+    def review_and_download(mark):
+        portal.review(job, on(mark, "none"))
+        return portal.table(job, "follicles.csv")
 
-    def send_late(*arguments, **options):
-        monkeypatch.undo()
-        with ThreadPoolExecutor() as pool:
-            assert pool.submit(overtake).result() == count - 2
-        return send(*arguments, **options)
-
-    monkeypatch.setattr(jobs, "send_from_directory", send_late)
-    assert len(portal.table(job, "follicles.csv")) == count - 1
-    assert len(portal.table(job, "follicles.csv")) == count - 2
-    assert len(list(portal.lab.disk.results(job["id"]).glob("reviewed-*"))) == 1
+    with ThreadPoolExecutor(4) as pool:
+        tables = list(pool.map(review_and_download, primordial[:8]))
+    for mark, rows in zip(primordial, tables, strict=False):
+        assert rows.query(f"x == {mark['x']} and y == {mark['y']}").empty
+    assert len(portal.table(job, "follicles.csv")) == job["summary"]["total"]["follicles"] - 8
 
 
 def test_undoing_does_not_bring_back_what_was_cached_before(portal, slide):
@@ -203,7 +194,10 @@ def test_galleries_put_the_uncertain_first_or_hide_everything(portal, examples):
     assert not any(word in blind.text for word in (" one", "smear", "normal", "heat"))
     assert len({card["job"] for card in blind.json["cards"][:12]}) == 2
     first = blind.json["cards"][0]
-    crop = portal.get(f"jobs/{first['job']}/inputs/{first['input_id']}/crop?{first['crop']}")
+    crop = portal.api.get(
+        f"/api/v1/jobs/{first['job']}/inputs/{first['input_id']}/crop",
+        query_string={n: first[n] for n in ("x", "y", "size")},
+    )
     assert crop.mimetype == "image/jpeg"
 
 
@@ -275,7 +269,7 @@ def test_the_player_reads_only_the_points_that_it_asks_for(portal, tmp_path, mon
     job = portal.analysed("motility", [from_one_point(tmp_path)], {"species": "mouse"})
     counts = []
 
-    def read_table(session, analysis, name, *more, read=stored_rows.read_table):
+    def read_table(session, analysis, name, *more, read=stored_rows._read):
         rows = read(session, analysis, name, *more)
         counts.append(len(rows) if name == "points" else 0)
         return rows
@@ -285,10 +279,9 @@ def test_the_player_reads_only_the_points_that_it_asks_for(portal, tmp_path, mon
         assert portal.get(address).status_code == 200
         return sum(counts)
 
-    for module in (reviewed, stored_rows):
-        monkeypatch.setattr(module, "read_table", read_table)
+    monkeypatch.setattr(stored_rows, "_read", read_table)
     monkeypatch.setattr(stored_rows, "_BATCH_ROWS", 7)
-    monkeypatch.setattr("server.api.pictures.MOST_IMPORTED", 2)
+    monkeypatch.setattr("workers.motility.picture.MOST_IMPORTED", 2)
     assert points_read("jobs/1/inputs/1/tracks?first=10&last=19") == 4 * 10
     assert points_read(f"jobs/1/inputs/1/tracks?first=120&last={10**30}") == 4
     assert points_read("jobs/1/inputs/1/track?track=1") == 121

@@ -4,15 +4,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from workers.catalogue import ANALYSES
-from workers.core.analysis import Input
+from workers.core.data import Input, Setup
 from workers.core.progress import unwatched
-from workers.pipeline import results, running
+from workers.pipeline import local, running
 from workers.pipeline.inputs import gather
 
 
 def _request(kind, action, paths, cache, settings):
     analysis, model = ANALYSES[kind], ANALYSES[kind].parameters_for(action)
-    sources = [Input(path.name, path, Path(cache, str(n))) for n, path in enumerate(paths)]
+    are_distinct = len({path.name for path in paths}) == len(paths)
+    names = [path.name if are_distinct else str(path) for path in paths]
+    sources = [Input(names[n], path, Path(cache, str(n))) for n, path in enumerate(paths)]
     if paths[0].is_dir():
         sources = [each for _, each in gather(analysis, [str(paths[0])], Path(cache), True)]
     return (
@@ -28,15 +30,13 @@ def analyse(kind, *paths, **settings):
 
 
 def finish(kind, out, *paths, **settings):
-    with TemporaryDirectory() as cache:
-        request = _request(kind, "analyse", paths, cache, settings)
-        return results.finish(*request, running.analyse(*request, unwatched), out, unwatched)[0]
+    return learn(kind, "analyse", out, *paths, **settings)
 
 
 def learn(kind, action, out, *paths, **settings):
     with TemporaryDirectory() as cache:
         analysis, parameters, sources = _request(kind, action, paths, cache, settings)
-        return results.learn(analysis, action, parameters, sources, out, unwatched)
+        return local.run(analysis, action, parameters, sources, out, unwatched).summary
 
 
 def tables(kind, *paths, **settings):
@@ -53,5 +53,5 @@ def figures(kind, found, **settings):
     analysis = ANALYSES[kind]
     parameters = analysis.parameters.model_validate(settings)
     records = [model.record() for model in analysis.engine.models(parameters)]
-    summary = analysis.summary.summarise(found, parameters, records)
+    summary = analysis.summariser.figures(found, Setup(parameters, records))
     return {figure.key: figure.value for figure in summary}

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from workers.follicles.simulator import simulate
+from workers.motility.simulator import swimming_paths
 
 from tests.support.portal import Portal
 from tests.support.slides import write_tiff
 from workers import __version__
-from workers.follicles.simulator import simulate
-from workers.motility.simulator import swimming_paths
 from workers.settings import Settings
 
 

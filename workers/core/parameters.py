@@ -1,6 +1,7 @@
 """What every analysis's parameters share. Forms, options and the API schema come from them."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -55,7 +56,7 @@ class Parameters(BaseModel):
     )
     shipped_models: ClassVar[tuple[str, ...]] = ()
     summary_only: ClassVar[tuple[str, ...]] = ()
-    """The fields that change figures but no row, so that rows can be reused when they differ."""
+    """The fields that matter only once all inputs have been run, so that rows can be reused."""
     _own_model: Path | None = None
 
     species: SpeciesName = Field(title="Species", description="Sets the expected sizes and speeds.")
@@ -69,6 +70,19 @@ class Parameters(BaseModel):
     @property
     def own_model(self) -> Path | None:
         return self._own_model
+
+    @classmethod
+    def row_settings(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Of these values of the fields, all that can change the rows of an input."""
+        settings = {}
+        for setting in (each for each in settings_of(cls) if each.name not in cls.summary_only):
+            value = values.get(setting.name, setting.default)
+            if setting.kind == "inputs":
+                value = bool(value)
+            elif setting.kind == "override":
+                value = value is not False and bool(values[setting.name.removeprefix("override_")])
+            settings[setting.name] = value
+        return settings
 
 
 @dataclass(frozen=True)

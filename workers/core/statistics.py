@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv
 
-from workers.core.analysis import Figure
+from workers.core.data import Figure
 
 Count = tuple[int, int]
 """So many, out of so many."""

@@ -15,6 +15,20 @@ class Heading(BaseModel):
     unit: str
 
 
+class ModelRecord(BaseModel):
+    """What a result keeps about a model that made it."""
+
+    name: str
+    classes: list[str] | None = Field(None, exclude_if=lambda classes: classes is None)
+    multi_label: bool = False
+    normal_calls: dict[str, int] = Field(
+        {}, description="Held-out `normal` and `abnormal` cells, and those of each called normal."
+    )
+    counting_rule: str | None = Field(None, exclude_if=lambda rule: rule is None)
+    tested_on: str
+    sha256: str
+
+
 class FileSummary(BaseModel):
     file: str
     sha256: str | None
@@ -33,7 +47,7 @@ class Summary(BaseModel):
     kind: str
     version: str
     parameters: dict[str, Any]
-    models: list[dict[str, Any]]
+    models: list[ModelRecord] = Field(description="The one that the user chose comes first.")
     headings: dict[str, Heading] = Field(description="The label and unit of each figure.")
     total: Figures | None = Field(description="Over all files, unless `no_total` says why not.")
     no_total: str | None
@@ -43,13 +57,31 @@ class Summary(BaseModel):
         {}, description="The relative standard error that a check gives all samples of its group."
     )
     notes: list[str]
+    fit_notes: list[str] = Field(
+        [], exclude_if=lambda notes: not notes, description="The notes on a model that was fitted."
+    )
     details: list[Detail]
     plots: dict[str, str] = Field(description="The caption of each plot, by its file's name.")
     files: list[FileSummary]
     outputs: list[str] = Field(description="The files of the results folder.")
 
+    @property
+    def model(self) -> ModelRecord:
+        """The model that the user chose. Any others assist it."""
+        return next(iter(self.models))
+
     def refusals(self) -> list[str]:
         return [f"{each.file}: {each.error}" for each in self.files if each.error]
+
+    def as_lines(self) -> list[str]:
+        """The figures and the notes, as plain text."""
+        lines = []
+        for key, value in (self.total or {}).items():
+            if value is not None:
+                heading, interval = self.headings[key], self.intervals.get(key)
+                bounds = f" (95% CI {interval[0]} to {interval[1]})" if interval else ""
+                lines.append(f"{heading.label:<28}{value:>10,} {heading.unit}{bounds}".rstrip())
+        return [*lines, *filter(None, [self.no_total]), *self.calibration_notes(), *self.notes]
 
     def calibration_notes(self) -> list[str]:
         """Sentences for where a given scale or frame rate and the files' own disagree."""

@@ -5,16 +5,17 @@ from typing import Any
 
 import pandas as pd
 
-from workers.core.analysis import Analysis, Tables
+from workers.core.analysis import Schema
+from workers.core.data import Tables
 
 _DTYPES = {int: "int64", float: "float64", str: "str", bool: "boolean"}
 DECIMALS = 3
 
 
-def join(analysis: Analysis, results: Sequence[Tables]) -> Tables:
+def join(schema: Schema, results: Sequence[Tables]) -> Tables:
     """Stack results into the declared tables, with the same types and rounding from any source."""
     joined = {}
-    for name, columns in analysis.tables.items():
+    for name, columns in schema.items():
         dtypes = {column: _DTYPES[kind] for column, kind in {"file": str, **columns}.items()}
         pieces = [tables[name][list(dtypes)] for tables in results if len(tables[name])]
         rows = pd.concat(pieces, ignore_index=True) if pieces else pd.DataFrame(columns=[*dtypes])

@@ -1,12 +1,16 @@
 """Count ovarian follicles: slide, sections, tiles, follicles, counts."""
 
 import re
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from workers.core.analysis import Analysis
+from workers.core import interfaces
+from workers.core.analysis import Analysis, Schema, Training
 from workers.core.calibration import Override
+from workers.core.errors import InputError
 from workers.core.parameters import Effort, Number, Parameters, Scale
 
 STAGES = ("primordial", "primary", "secondary", "antral")
@@ -53,7 +57,7 @@ class SlideParameters(Parameters):
 
 
 class FollicleParameters(SlideParameters):
-    summary_only = ("interval", "thickness", "height", "lost")
+    summary_only = ("interval", "thickness", "height", "exclude", "lost")
 
     interval: Annotated[int, Field(ge=1, le=1000)] | None = Field(
         None,
@@ -110,39 +114,108 @@ class FollicleTraining(SlideParameters):
     )
 
 
-ANALYSIS = Analysis(
-    kind="follicles",
-    title="Follicle count",
-    purpose="Count ovarian follicles on slides.",
-    input_noun="slides",
-    queue="slides",
-    suffixes=frozenset(
-        {".mrxs", ".tif", ".tiff", ".btf", ".svs", ".ndpi", ".png", ".jpg", ".jpeg"}
-    ),
-    table_suffixes=frozenset(
-        {".csv", ".tsv", ".txt", ".xlsx", ".xls", ".geojson", ".json", ".xml"}
-    ),
-    parameters=FollicleParameters,
-    headline=("follicles", *STAGES, "sections", "ovary_abercrombie"),
-    training=FollicleTraining,
-    tables={
-        "follicles": {
-            "section": int,
-            "x": float,
-            "y": float,
-            "stage": str,
-            "diameter_um": float,
-            "score": float,
-        },
-        "sections": {
-            "section": int,
-            "follicles": int,
-            "area_um2": float,
-            "um_per_px": float,
-            "counting_rule": str,
-            "excluded": bool,
-            "outline": str,
-        },
+TABLES: Schema = {
+    "follicles": {
+        "section": int,
+        "x": float,
+        "y": float,
+        "stage": str,
+        "diameter_um": float,
+        "score": float,
     },
-    zoomable=True,
-)
+    "sections": {
+        "section": int,
+        "follicles": int,
+        "area_um2": float,
+        "um_per_px": float,
+        "counting_rule": str,
+        "excluded": bool,
+        "outline": str,
+    },
+}
+
+
+def _learner() -> interfaces.Learner[FollicleTraining]:
+    from workers.follicles.training import learning
+
+    return learning
+
+
+def _scale_of_reviewed(analysed: Sequence[Mapping[str, Any]]) -> dict[str, object]:
+    """The one setting that gives each reviewed slide the scale that it was analysed at."""
+    scales = {(values["mpp"], values.get("override_mpp") is not False) for values in analysed}
+    given = {(mpp, overrides) for mpp, overrides in scales if mpp}
+    mpp, overrides = next(iter(given), (None, False))
+    if len(given) > 1 or (overrides and scales != given):
+        raise InputError("The reviewed slides were given different scales. Analyse them alike.")
+    return {"mpp": mpp, "override_mpp": overrides}
+
+
+class Follicles(Analysis[FollicleParameters]):
+    kind = "follicles"
+    title = "Follicle count"
+    purpose = "Count ovarian follicles on slides."
+    input_noun = "slides"
+    queue = "slides"
+    suffixes = frozenset(
+        {".mrxs", ".tif", ".tiff", ".btf", ".svs", ".ndpi", ".png", ".jpg", ".jpeg"}
+    )
+    table_suffixes = frozenset(
+        {".csv", ".tsv", ".txt", ".xlsx", ".xls", ".geojson", ".json", ".xml"}
+    )
+    parameters = FollicleParameters
+    headline = ("follicles", *STAGES, "sections", "ovary_abercrombie")
+    tables = TABLES
+    shipped = {"follicles": "follicles"}
+    training = Training(FollicleTraining, _learner, _scale_of_reviewed)
+    review_kinds = ("mark", "region", "section")
+
+    @property
+    def engine(self) -> interfaces.Engine[FollicleParameters]:
+        from workers.follicles import engine
+
+        return engine
+
+    @property
+    def summariser(self) -> interfaces.Summariser[FollicleParameters]:
+        from workers.follicles import summary
+
+        return summary
+
+    @property
+    def reviewing(self) -> interfaces.Reviewing[FollicleParameters]:
+        from workers.follicles import reviewing
+
+        return reviewing
+
+    @property
+    def picture(self) -> interfaces.Picture:
+        from workers.follicles import picture
+
+        return picture
+
+    @property
+    def gallery(self) -> interfaces.Gallery[FollicleParameters]:
+        from workers.follicles import gallery
+
+        return gallery
+
+    @property
+    def tiles(self) -> interfaces.Tiles:
+        from workers.follicles import picture
+
+        return picture
+
+    @property
+    def recipes(self) -> Mapping[str, interfaces.Recipe]:
+        from workers.follicles.training import recipes
+
+        return {"follicles": recipes.follicles}
+
+    def write_example(self, folder: Path) -> tuple[list[Path], dict[str, object]]:
+        from workers.follicles.simulation.simulator import write_example
+
+        return write_example(folder)
+
+
+ANALYSIS = Follicles()

@@ -15,7 +15,7 @@ from numpy.random import Generator
 from pydantic import BaseModel
 from scipy.special import betaincinv, gammaincinv
 
-from workers.core.analysis import Tables
+from workers.core.data import Tables
 from workers.core.reviews import Review, found_at, places
 from workers.follicles import outlines
 from workers.follicles.reviewing import NONE

@@ -1,4 +1,4 @@
-"""Plan a slide into sections, count the follicles of each, and add them up to an ovary."""
+"""Split a slide into its sections, and count the follicles in each."""
 
 import json
 from dataclasses import asdict
@@ -7,15 +7,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from workers.core.analysis import Findings, Finished, Input, Piece, Plan, Tables
 from workers.core.calibration import Calibration, Quantity
+from workers.core.data import Conclusion, Finished, Input, Piece, Plan, Tables
 from workers.core.errors import InputError
 from workers.core.progress import Progress, nth
 from workers.core.species import SPECIES
-from workers.follicles import FollicleParameters, SlideParameters, ovary
+from workers.follicles import FollicleParameters, SlideParameters, ovary, places
 from workers.follicles.detection import scan_section
 from workers.follicles.sections import Section, find_sections
 from workers.formats.slide_conversion import open_slide
+from workers.vision.device import reduced_precision
 from workers.vision.model_files import Model, load, shipped
 
 _FEWEST_PIXELS = 8
@@ -83,6 +84,15 @@ def run(source: Input, piece: Piece, parameters: FollicleParameters, progress: P
     return {"follicles": pd.DataFrame(follicles), "sections": pd.DataFrame([about])}
 
 
-def conclude(finished: Finished, parameters: FollicleParameters, folder: Path) -> Findings:
-    [model] = models(parameters)
-    return ovary.conclude(finished, parameters, model.manifest.classes, folder)
+def arithmetic(_: Input) -> str:
+    return reduced_precision()
+
+
+def conclude(finished: Finished, parameters: FollicleParameters) -> Conclusion:
+    """Mark the sections that the user excluded, unless a refusal has renumbered the slides."""
+    sections = finished.tables["sections"]
+    excluded = places(parameters.exclude) if finished.is_complete else []
+    flags = [place in excluded for place in ovary.places_of(sections, finished.sources)]
+    if flags == sections["excluded"].tolist():
+        return Conclusion()
+    return Conclusion({"sections": sections.assign(excluded=flags)})

@@ -4,18 +4,60 @@ A mark records the follicles around it. They are then never taken for the marked
 they lie, while a later run may find the marked one some way from where it was clicked.
 """
 
+import json
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from workers.core.analysis import Tables
+from workers.core.data import Tables
+from workers.core.errors import InputError
+from workers.core.interfaces import StoredInput
 from workers.core.reviews import Review
 from workers.core.types import Array
 from workers.follicles import outlines
+from workers.follicles.picture import open_input
+from workers.formats.slides import Box
 
 _ALIKE = 2
 """Follicles are of like size if neither is more than this many times as wide as the other."""
 _EXACT_PX = 1
+
+
+class SlidePlacer:
+    """Places one request's reviews on one slide, whose rows it reads only once."""
+
+    def __init__(self, stored: StoredInput) -> None:
+        self._stored, tables = stored, stored.tables()
+        self._follicles = ShownFollicles(tables)
+        self._outlines = [np.array(json.loads(text)) for text in tables["sections"]["outline"]]
+
+    def place(self, review: Review, _track: str | None) -> list[Review]:
+        if review.what == "region":
+            return [*self._follicles.confirmations(review), review]
+        if review.what == "section":
+            # The line of a split may begin and end anywhere. Its middle chooses the section.
+            for xy in [np.mean(review.path, 0)] if review.value == "split" else review.path:
+                self._check_is_on_slide(xy)
+            return [review]
+        if self._follicles.at(review) is None:
+            self._check_is_on_slide([review.x, review.y])
+        return [self._follicles.tie(review)]
+
+    def _check_is_on_slide(self, xy: ArrayLike) -> None:
+        """The slide is opened only for a point that lies in none of its sections."""
+        point = np.array([xy], float)
+        if any(outlines.inside(outline, point)[0] for outline in self._outlines):
+            return
+        corner, size = np.array(self._bounds[:2]) - 0.5, self._bounds[2:]
+        if not ((point >= corner) & (point <= corner + size)).all():
+            raise InputError("That point is outside the slide. Choose one on the tissue.")
+
+    @cached_property
+    def _bounds(self) -> Box:
+        with open_input(self._stored.source()) as slide:
+            return slide.bounds
 
 
 class ShownFollicles:

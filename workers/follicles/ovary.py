@@ -1,75 +1,51 @@
 """From counts on some sections to an estimate for the whole ovary."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from workers.core.analysis import Figure, Findings, Finished, Input, Tables
+from workers.core.data import Figure, Findings, Finished, Input
 from workers.core.species import SPECIES
-from workers.core.tables import by_file
-from workers.follicles import STAGES, FollicleParameters, places, qupath
-from workers.follicles.summary import exported
-from workers.formats.slide_conversion import open_slide
-from workers.reports.tables import write_csv
+from workers.follicles import STAGES, FollicleParameters, places
+from workers.reports.tables import csv_file
 
 _NUCLEUS_GROWTH = dict(zip(STAGES, (1, 1.3, 1.9, 2.2), strict=True))
 """An oocyte's nucleus and nucleolus at each stage, as typical multiples of a primordial one's."""
 _NUCLEOLUS_SHARE = 0.25
 
 
-def conclude(
-    finished: Finished, parameters: FollicleParameters, classes: Sequence[str], folder: Path | None
+def places_of(sections: pd.DataFrame, slides: Sequence[Input]) -> list[tuple[int, int]]:
+    """The slide number and the section number of each section."""
+    numbers = {slide.name: number for number, slide in enumerate(slides, 1)}
+    return [
+        (numbers[file], n) for file, n in zip(sections["file"], sections["section"], strict=True)
+    ]
+
+
+def findings(
+    finished: Finished, parameters: FollicleParameters, classes: Sequence[str]
 ) -> Findings:
-    names = [source.name for source in finished.sources]
-    series, findings = assess(finished.tables, names, classes, parameters, finished.whole)
-    if folder:
-        write_csv(series, folder / "ovary.csv")
-        rows = by_file(exported(finished.tables | findings.changed), names)
-        for number, source in enumerate(finished.sources, 1):
-            if origin_px := _origin_px(source):
-                name = qupath.file_name(source.name, number if len(names) > 1 else None)
-                qupath.write_geojson(rows[source.name], origin_px, folder / name)
-    return findings
-
-
-def _origin_px(source: Input) -> tuple[int, int] | None:
-    """None if the result did not record it and the slide is no longer there."""
-    if source.calibration or source.problem:
-        return source.calibration.origin_px if source.calibration else None
-    with open_slide(source.path, source.cache) as slide:
-        return slide.bounds.x, slide.bounds.y
-
-
-def assess(
-    tables: Tables,
-    slides: Sequence[str],
-    classes: Sequence[str],
-    parameters: FollicleParameters,
-    whole: bool,
-) -> tuple[pd.DataFrame, Findings]:
     """The series of sections, and what follows from it. Slides are in the order of cutting."""
-    sections, rule = tables["sections"], tables["sections"]["counting_rule"].iloc[0]
+    sections, slides = finished.tables["sections"], [source.name for source in finished.sources]
+    rule = sections["counting_rule"].iloc[0]
     findings = Findings(
         notes=[f"A follicle counts only in a section that shows its oocyte's {rule}."]
     )
-    number = sections["file"].map({name: index for index, name in enumerate(slides, 1)})
-    present = list(zip(number, sections["section"], strict=True))
-    exclude, lost = places(parameters.exclude), places(parameters.lost)
-    starts = [(slide, 0) for slide in number]
-    unknown = sorted((set(exclude) - set(present)) | (set(lost) - {*present, *starts}))
-    if not whole:  # the slides' numbers no longer mean what was typed
-        exclude, lost = [], []
-    elif unknown:
+    # What was typed refers to the sections as they were found, before any were merged.
+    found = set(places_of(finished.predicted["sections"], finished.sources))
+    starts, lost = {(slide, 0) for slide, _ in found}, places(parameters.lost)
+    unknown = sorted((set(places(parameters.exclude)) - found) | (set(lost) - found - starts))
+    if unknown and finished.is_complete:
         listed = ", ".join(f"{slide}:{section}" for slide, section in unknown)
         findings.notes.append(f"There is no section {listed}, so there is no whole-ovary estimate.")
-        lost = []
-    if exclude:
-        sections = sections.assign(excluded=[place in exclude for place in present])
-        findings.changed["sections"] = sections
+    is_whole = finished.is_complete and not unknown
 
-    series = _series(sections.assign(slide=number), tables["follicles"], classes, lost, slides)
+    numbered = sections.assign(slide=[slide for slide, _ in places_of(sections, finished.sources)])
+    follicles = finished.tables["follicles"]
+    series = _series(numbered, follicles, classes, lost if is_whole else [], slides)
+    findings.files["ovary.csv"] = partial(csv_file, series)
     counted = series["status"] == "counted"
     if not counted.all():
         findings.notes.append(
@@ -82,11 +58,11 @@ def assess(
             "These are raw counts. For a whole-ovary estimate, give the section interval and "
             "thickness."
         )
-    elif whole and not unknown and counted.any():
+    elif is_whole and counted.any():
         _estimate(
             series, classes, rule, parameters, parameters.interval, parameters.thickness, findings
         )
-    return series, findings
+    return findings
 
 
 def _series(

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from math import isnan
 from typing import Any
 
-from workers.core.analysis import Input, Tables
+from workers.core.data import Input, Tables
 from workers.core.tables import as_rows
 from workers.follicles import STAGES
 from workers.formats.slide_conversion import open_slide
+from workers.formats.slides import Slide
 from workers.reports.overlays import (
     BLUE,
     GREY,
@@ -36,8 +37,12 @@ def colour_of(name: str) -> str:
     return _COLOURS.get(name, BLUE)
 
 
+def open_input(source: Input) -> Slide:
+    return open_slide(source.path, source.cache)
+
+
 def backdrop(source: Input) -> Backdrop:
-    with open_slide(source.path, source.cache) as slide:
+    with open_input(source) as slide:
         bounds = slide.bounds
         downsample = max(max(bounds.width, bounds.height) / LONGEST_PX, 1)
         return Backdrop(slide.read(bounds, downsample), (bounds.x, bounds.y), downsample)
@@ -77,8 +82,3 @@ def describe(row: Mapping[Any, Any]) -> str:
     return (
         f"Section {row['section']}: {stage}, {found}{', reviewed' if row.get('reviewed') else ''}"
     )
-
-
-def crop_query(row: Mapping[Any, Any], _: bool) -> str:
-    side = row["size"] * {"secondary": 1.8, "antral": 1.3}.get(row["stage"], 3)
-    return f"x={row['x']:.1f}&y={row['y']:.1f}&side={max(side, 8):.0f}"

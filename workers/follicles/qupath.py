@@ -5,15 +5,19 @@ QuPath crops a slide to its scanned area, and its whole numbers are the corners 
 
 import json
 import re
-from pathlib import Path, PurePosixPath
+from collections.abc import Sequence
+from functools import partial
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 from PIL import ImageColor
 
-from workers.core.analysis import Tables
+from workers.core.data import Input, Tables, Writer
+from workers.core.tables import by_file
 from workers.core.types import Array
 from workers.follicles.picture import colour_of
+from workers.formats.slide_conversion import open_slide
 from workers.formats.slides import Box
 
 
@@ -21,19 +25,38 @@ def from_qupath(xy: Array, bounds: Box) -> Array:
     return np.asarray(xy + (bounds.x - 0.5, bounds.y - 0.5))
 
 
-def file_name(slide: str, number: int | None) -> str:
+def files(tables: Tables, slides: Sequence[Input]) -> dict[str, Writer]:
+    """A file for each slide. It needs the slide itself only if the result recorded no origin."""
+    rows = by_file(tables, [slide.name for slide in slides])
+    return {
+        _file_name(slide.name, number if len(slides) > 1 else None): partial(
+            _geojson, rows[slide.name], slide
+        )
+        for number, slide in enumerate(slides, 1)
+        if slide.calibration or not slide.problem
+    }
+
+
+def _origin(source: Input) -> Box:
+    if source.calibration and source.calibration.origin_px:
+        return Box(*source.calibration.origin_px, 0, 0)
+    with open_slide(source.path, source.cache) as slide:
+        return slide.bounds
+
+
+def _file_name(slide: str, number: int | None) -> str:
     if number is None:
         return "follicles.geojson"
     stem = re.sub(r"[^\w-]+", "_", PurePosixPath(slide).stem)[:60]
     return f"follicles-{number}-{stem}.geojson"
 
 
-def write_geojson(tables: Tables, origin_px: tuple[int, int], path: Path) -> None:
+def _geojson(tables: Tables, slide: Input) -> bytes:
     """Annotations, so that a person can correct them there and bring them back as labels.
 
     An excluded section has the class `ignore`, so that training does not take it for empty tissue.
     """
-    origin = from_qupath(np.zeros(2), Box(*origin_px, 0, 0))
+    origin = from_qupath(np.zeros(2), _origin(slide))
 
     def feature(kind: str, xy: Any, name: str, **properties: Any) -> dict[str, Any]:
         classification = {"name": name, "color": ImageColor.getrgb(colour_of(name))}
@@ -60,4 +83,4 @@ def write_geojson(tables: Tables, origin_px: tuple[int, int], path: Path) -> Non
         measured = {"Diameter µm": row["diameter_um"], "Score": row["score"]}
         measured = {name: value for name, value in measured.items() if not np.isnan(value)}
         features.append(feature("Point", (row["x"], row["y"]), row["stage"], measurements=measured))
-    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    return json.dumps({"type": "FeatureCollection", "features": features}).encode()

@@ -1,45 +1,45 @@
-"""Follicles and sections as people have corrected them. The last word on each counts."""
+"""Apply reviews to follicles and sections. The most recent review of each one counts."""
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from workers.core.analysis import Findings, Finished, Records, Tables
+from workers.core.data import Findings, Setup, Tables
+from workers.core.interfaces import StoredInput
 from workers.core.reviews import NOTHING, Checked, Choice, Review, Reviews, found_at
 from workers.core.reviews import places as reviewed_places
 from workers.core.species import SPECIES
-from workers.core.summary import Summary
 from workers.core.tables import in_order
 from workers.core.types import Array
-from workers.follicles import SMALLEST, STAGES, FollicleParameters, outlines, ovary, places
+from workers.follicles import SMALLEST, FollicleParameters, outlines
+from workers.follicles.marking import SlidePlacer
 from workers.follicles.picture import colour_of
-from workers.follicles.summary import counted_follicles, counted_sections
+from workers.follicles.summary import classes, counted_follicles, counted_sections
 from workers.reports.overlays import GREY
 
 NONE = NOTHING
 _Section = dict[Any, Any]
 
 
-def classes(models: Records) -> Sequence[str]:
-    return list(models[0].get("classes", STAGES))
-
-
-def choices(parameters: FollicleParameters, models: Records) -> list[Choice]:
-    primordial_um = SPECIES[parameters.species].primordial_diameter_um
+def choices(setup: Setup[FollicleParameters]) -> list[Choice]:
+    primordial_um = SPECIES[setup.parameters.species].primordial_diameter_um
     stages = [
         Choice(
             name, name.capitalize(), colour_of(name), primordial_um * max(SMALLEST.get(name, 2), 1)
         )
-        for name in classes(models)
+        for name in classes(setup.model)
     ]
     return [*stages, Choice(NONE, "Not a follicle", GREY)]
 
 
-def apply(tables: Tables, reviews: Reviews, _: Records) -> Tables:
+def placer(stored: StoredInput) -> SlidePlacer:
+    return SlidePlacer(stored)
+
+
+def apply(tables: Tables, reviews: Reviews, _: Setup[FollicleParameters]) -> Tables:
     rows, sections = tables["follicles"], tables["sections"].assign(reviewed=False)
     scale = rows["file"].map(sections.groupby("file")["um_per_px"].first()).astype(float)
     rows = rows.assign(size=rows["diameter_um"] / scale, predicted=rows["stage"], said=None)
@@ -152,34 +152,17 @@ def _section_at(sections: Sequence[_Section], xy: Any) -> _Section:
     return min(sections, key=distance)
 
 
-def cards(tables: Tables) -> pd.DataFrame:
-    rows = counted_follicles(tables)
-    return rows.assign(label=rows["stage"], confidence=rows["score"])
-
-
-def checked(tables: Tables) -> Checked:
+def status(tables: Tables) -> Checked:
     counted = counted_sections(tables)
     return "fully reviewed" if len(counted) and counted["reviewed"].all() else "unchecked"
 
 
-def revise(
-    finished: Finished, parameters: FollicleParameters, summary: Summary, folder: Path | None
-) -> Findings:
-    sections, names = finished.tables["sections"], [source.name for source in finished.sources]
-
-    def kept(slide: int, after: int) -> int:
-        """A section that was merged away is stood in for by the one before it."""
-        own = sections.loc[sections["file"].isin(names[slide - 1 : slide]), "section"]
-        return int(max([0, *own[own <= after]]))
-
-    lost = ", ".join(f"{slide}:{kept(slide, after)}" for slide, after in places(parameters.lost))
-    settled = parameters.model_copy(update={"exclude": "", "lost": lost})
-    findings = ovary.conclude(finished, settled, classes(summary.models), folder)
-    rows = finished.tables["follicles"]
+def findings(tables: Tables) -> Findings:
+    rows = counted_follicles(tables)
     added = int(rows["predicted"].isna().sum())
     restaged = int((rows["predicted"].notna() & (rows["predicted"] != rows["stage"])).sum())
-    findings.notes.append(
+    note = (
         f"Of these follicles, {int(rows['reviewed'].sum())} were reviewed: {added} added and "
         f"{restaged} given another stage. Those that were removed are not counted."
     )
-    return findings
+    return Findings(notes=[note])

@@ -1,13 +1,13 @@
-"""Raw follicle counts, over the sections that are not excluded."""
+"""What a follicle count shows. Raw counts are over the sections that are not excluded."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import pandas as pd
 
-from workers.core.analysis import Figure, Records, Tables
-from workers.core.summary import Summary
-from workers.follicles import STAGES, FollicleParameters
+from workers.core.data import Figure, Findings, Finished, Setup, Tables
+from workers.core.provenance import Rules
+from workers.core.summary import ModelRecord, Summary
+from workers.follicles import STAGES, FollicleParameters, ovary, qupath
 
 
 def counted_sections(tables: Tables) -> pd.DataFrame:
@@ -18,7 +18,11 @@ def counted_follicles(tables: Tables) -> pd.DataFrame:
     return tables["follicles"].merge(counted_sections(tables)[["file", "section"]])
 
 
-def summarise(tables: Tables, _: FollicleParameters, __: Records) -> list[Figure]:
+def classes(model: ModelRecord) -> Sequence[str]:
+    return model.classes or STAGES
+
+
+def figures(tables: Tables, _: Setup[FollicleParameters]) -> list[Figure]:
     sections, stages = counted_sections(tables), counted_follicles(tables)["stage"]
     area_mm2 = float(sections["area_um2"].sum()) / 1e6
     density = round(len(stages) / area_mm2, 1) if area_mm2 else None
@@ -36,31 +40,46 @@ def summarise(tables: Tables, _: FollicleParameters, __: Records) -> list[Figure
     ]
 
 
+def findings(finished: Finished, setup: Setup[FollicleParameters]) -> Findings:
+    annotations = qupath.files(exported(finished.tables), finished.sources)
+    return ovary.findings(finished, setup.parameters, classes(setup.model)) + Findings(
+        files=annotations
+    )
+
+
 def exported(tables: Tables) -> Tables:
     """The follicles of excluded sections stay in the database, so that they can be put back."""
     return tables | {"follicles": counted_follicles(tables)}
 
 
-def conditions(summary: Summary, figure: str) -> str:
+def rules(summary: Summary) -> Rules:
+    return {"counting_rule": summary.model.counting_rule}
+
+
+def preparation(summary: Summary, figure: str) -> Rules:
     """A raw count grows with the share of sections kept, and with their thickness."""
-    interval, thickness = summary.parameters["interval"], summary.parameters["thickness"]
     if "abercrombie" in figure or figure == "volume_mm3":
-        return ""
-    if not interval:
-        return "no section interval or thickness given"
-    if "fractionator" in figure or figure == "follicles_per_mm2":
-        return f"sections of {thickness:g} µm"
-    return f"one section in {interval}, of {thickness:g} µm"
+        return {}
+    allows_for_interval = "fractionator" in figure or figure == "follicles_per_mm2"
+    names = ["thickness"] if allows_for_interval else ["interval", "thickness"]
+    return {name: summary.parameters[name] for name in names}
 
 
-def rules(summary: Mapping[str, Any]) -> list[str]:
-    return [f"{summary['models'][0]['counting_rule']} rule"]
+def describe_rules(rules: Rules) -> list[str]:
+    forms = {
+        "counting_rule": "{} rule",
+        "interval": "one section in {}",
+        "thickness": "{:g} µm thick",
+    }
+    return [
+        forms[name].format(value) if value else f"no {name} given" for name, value in rules.items()
+    ]
 
 
 def methods(summaries: Sequence[Summary]) -> str:
     text = (
         "A convolutional network found and staged the follicles in each section, counting one only "
-        f"where its oocyte's {summaries[0].models[0]['counting_rule']} showed."
+        f"where its oocyte's {rules(summaries[0])['counting_rule']} showed."
     )
     cut = {
         (s.parameters["thickness"], s.parameters["interval"])

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from workers.core.analysis import Figure
+from workers.core.data import Figure
 from workers.core.statistics import kappa
 from workers.core.types import Array
 

@@ -1,17 +1,20 @@
 """Cells as their classifier saw them, each beside what drove its decision."""
 
-from pathlib import Path
+from collections.abc import Sequence
+from functools import cache, partial
+from itertools import chain
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from workers.core.analysis import Finished
+from workers.core.data import Findings, Finished
 from workers.core.images import view
 from workers.core.threads import in_parallel
 from workers.core.types import Array
 from workers.formats.images import read_image
 from workers.morphology.shapes_as_text import Explanation
+from workers.reports.jpeg import as_jpeg
 
 _SIDE, _ACROSS, _SHOWN = 88, 6, 60
 _GLOW = np.array([255, 190, 0])
@@ -32,31 +35,50 @@ def _pair(image: Array, explanation: str) -> Array:
     return np.hstack([portrait(image, seen, _SIDE, explained) for explained in (False, True)])
 
 
-def write_sheets(finished: Finished, folder: Path) -> dict[str, str]:
-    """A sheet for each label, with the first of its cells. Returns the caption of each file."""
-    cells = finished.tables["cells"].dropna(subset=["label", "explanation"])
+def contact_sheets(finished: Finished) -> Findings:
+    """A sheet for each label, with the first of its cells."""
+    cells = finished.tables["cells"].dropna(subset="label")
     paths = {source.name: source.path for source in finished.sources if not source.problem}
-    counts = cells["label"].value_counts()
-    shown = cells[cells["file"].isin(paths)].groupby("label").head(_SHOWN)
+    shown = (
+        cells[cells["file"].isin(paths) & cells["explanation"].notna()]
+        .groupby("label")
+        .head(_SHOWN)
+    )
 
-    def pairs(name: str) -> list[tuple[str, float, Array]]:
+    def pairs_in(name: str) -> list[tuple[str, float, Array]]:
         image, rows = read_image(paths[name]), shown[shown["file"] == name].to_dict("records")
         return [(row["label"], row["confidence"], _pair(image, row["explanation"])) for row in rows]
 
-    drawn = [each for found in in_parallel(pairs, shown["file"].unique()) for each in found]
-    captions, font = {}, ImageFont.load_default(12)
-    labels = counts.index[counts.index.isin(shown["label"])]
-    for number, label in enumerate(sorted(labels, key=lambda name: name != "normal"), 1):
-        own = [(confidence, pair) for name, confidence, pair in drawn if name == label]
-        width, height = 2 * _SIDE + 8, _SIDE + 8
-        sheet = Image.new("RGB", (_ACROSS * width, height * -(-len(own) // _ACROSS)), "white")
-        for index, (confidence, pair) in enumerate(own):
-            x, y = index % _ACROSS * width + 4, index // _ACROSS * height + 4
-            sheet.paste(Image.fromarray(pair), (x, y))
-            ImageDraw.Draw(sheet).text((x + _SIDE + 3, y), f"{confidence:.2f}", "white", font)
-        sheet.save(folder / f"cells-{number}.jpg", quality=88)
-        captions[f"cells-{number}.jpg"] = (
-            f"Classed {label}: {len(own)} of {counts[label]}. Beside each cell, its confidence, "
-            "and in yellow what drove the decision."
+    @cache
+    def all_pairs() -> list[tuple[str, float, Array]]:
+        """Each photograph is read once, for all sheets."""
+        return list(chain.from_iterable(in_parallel(pairs_in, shown["file"].unique())))
+
+    def sheet(label: str) -> bytes:
+        return _sheet(
+            [(confidence, pair) for name, confidence, pair in all_pairs() if name == label]
         )
-    return captions
+
+    findings, counts, drawn = (
+        Findings(),
+        cells["label"].value_counts(),
+        shown["label"].value_counts(),
+    )
+    labels = sorted(counts.index[counts.index.isin(drawn.index)], key=lambda name: name != "normal")
+    for number, label in enumerate(labels, 1):
+        findings.files[name := f"cells-{number}.jpg"] = partial(sheet, label)
+        findings.plots[name] = (
+            f"Classed {label}: {drawn[label]} of {counts[label]}. Beside each cell, its "
+            "confidence, and in yellow what drove the decision."
+        )
+    return findings
+
+
+def _sheet(pairs: Sequence[tuple[float, Array]]) -> bytes:
+    width, height, font = 2 * _SIDE + 8, _SIDE + 8, ImageFont.load_default(12)
+    sheet = Image.new("RGB", (_ACROSS * width, height * -(-len(pairs) // _ACROSS)), "white")
+    for index, (confidence, pair) in enumerate(pairs):
+        x, y = index % _ACROSS * width + 4, index // _ACROSS * height + 4
+        sheet.paste(Image.fromarray(pair), (x, y))
+        ImageDraw.Draw(sheet).text((x + _SIDE + 3, y), f"{confidence:.2f}", "white", font)
+    return as_jpeg(np.asarray(sheet))

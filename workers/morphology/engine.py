@@ -2,30 +2,29 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from workers.core.analysis import Findings, Finished, Input, Piece, Plan, Tables
+from workers.core.data import Conclusion, Finished, Input, Piece, Plan, Tables
 from workers.core.errors import InputError
 from workers.core.progress import Progress
 from workers.core.species import SPECIES
 from workers.core.types import Array
-from workers.morphology import ANALYSIS, contact_sheets, david
+from workers.morphology import ANALYSIS, david
 from workers.morphology.framing import Frame, frame
 from workers.morphology.locate import FEWEST_PIXELS, find_in, outlined, read_smear
 from workers.morphology.measures import measure, set_aside
 from workers.morphology.outline import Head
 from workers.morphology.settings import MorphologyParameters
 from workers.morphology.shapes_as_text import Explanation, write_path
-from workers.morphology.summary import defect_profile, notes
 from workers.morphology.tails import Tail, trace_tails
 from workers.vision.classifier import Decisions, classify, crop_px
 from workers.vision.manifest import Manifest
 from workers.vision.model_files import Model, load, shipped
 
+BATCH = 13
 _SMALL_BYTES = 10**6
 _ROOM_FOR_A_TAIL = 9
 """In head lengths. No tail is traced in a smaller image."""
@@ -68,10 +67,10 @@ def plan(_source: Input, parameters: MorphologyParameters, _: Progress) -> Plan:
 
 
 def run(source: Input, piece: Piece, parameters: MorphologyParameters, _: Progress) -> Tables:
-    return run_together([(source, piece)], parameters)
+    return run_batch([(source, piece)], parameters)
 
 
-def run_together(pieces: Sequence[tuple[Input, Piece]], parameters: MorphologyParameters) -> Tables:
+def run_batch(pieces: Sequence[tuple[Input, Piece]], parameters: MorphologyParameters) -> Tables:
     """Networks are much faster on the cells of several photographs at once."""
     classifiers = _classifiers(parameters)
     found = _photographs(pieces, parameters.single)
@@ -176,10 +175,9 @@ def _verdict(
     }
 
 
-def conclude(finished: Finished, parameters: MorphologyParameters, folder: Path) -> Findings:
-    records = [model.record() for model in models(parameters)]
-    return Findings(
-        notes=notes(finished.tables, parameters, records),
-        details={"Defect profile": defect_profile(finished.tables)},
-        plots=contact_sheets.write_sheets(finished, folder),
-    )
+def arithmetic(_: Input) -> str:
+    return "float32"
+
+
+def conclude(_finished: Finished, _parameters: MorphologyParameters) -> Conclusion:
+    return Conclusion()

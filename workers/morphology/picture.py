@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from workers.core.analysis import Input, Tables
+from workers.core.data import Input, Tables
+from workers.core.interfaces import CropView
 from workers.core.tables import as_rows
 from workers.formats.images import read_image
 from workers.morphology import SET_ASIDE
@@ -52,13 +53,9 @@ def describe(row: Mapping[Any, Any]) -> str:
     return text + (f" Defects: {row['defects']}." if _text(row, "defects") else "")
 
 
-def crop_query(row: Mapping[Any, Any], explained: bool) -> str:
-    """The square that the model saw or, for a cell that it did not see, a usual one."""
-    if explained and _text(row, "explanation"):
-        x, y, angle, side, heat = row["explanation"].split()
-        return f"x={x}&y={y}&angle={angle}&side={side}&heat={heat}"
-    side = 3.5 * row["length_px"]
-    return f"x={row['x']}&y={row['y']}&angle={row['angle']:.0f}&side={side:.0f}"
+def views(row: Mapping[Any, Any]) -> list[CropView]:
+    """A cell that was set aside was not shown to the model."""
+    return ["model", "explained"] if _text(row, "explanation") else ["plain"]
 
 
 def _text(row: Mapping[Any, Any], column: str) -> str:
@@ -73,7 +70,7 @@ def _mark(row: Mapping[Any, Any]) -> Mark:
         outline = np.roll(outline, -np.hypot(*(outline - tail[0]).T).argmin(), axis=0)
     path = np.vstack([outline, outline[:1], tail[: 0 if label == "non-sperm" else None]]).tolist()
     radius = 0 if path else row["length_px"] * 0.75
-    about = {"size": row["length_px"], "crop": crop_query(row, True)}
+    about = {"size": row["length_px"], "views": views(row)}
     return Mark(
         label, colour_of(label), row["x"], row["y"], radius, describe(row), path, about=about
     )

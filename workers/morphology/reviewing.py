@@ -1,18 +1,16 @@
-"""Cells as people have labelled them. Most decide, and between equals the latest."""
+"""Apply reviews to cells. The majority label wins, and a tie goes to the most recent review."""
 
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from workers.core.analysis import Findings, Finished, Records, Tables
-from workers.core.reviews import Checked, Choice, Reviews, found_at, places
-from workers.core.summary import Summary
-from workers.morphology import SET_ASIDE, agreement, contact_sheets, david
+from workers.core.data import Findings, Setup, Tables
+from workers.core.interfaces import StoredInput
+from workers.core.reviews import Checked, Choice, Review, Reviews, found_at, places
+from workers.morphology import SET_ASIDE, agreement, david
 from workers.morphology.picture import colour_of
 from workers.morphology.settings import MorphologyParameters
-from workers.morphology.summary import defect_profile, notes
 from workers.reports.overlays import WHITE
 from workers.reports.tables import as_shown
 
@@ -20,18 +18,29 @@ _USUAL = ["normal", "abnormal", "non-sperm"]
 _SHAPES = ["normal", "tapered", "pyriform", "amorphous"]
 
 
-def choices(_: MorphologyParameters, models: Records) -> list[Choice]:
-    model = models[0]
-    taught = model.get("classes", _SHAPES if model["name"] == "head-shape" else _USUAL)
+def choices(setup: Setup[MorphologyParameters]) -> list[Choice]:
+    model = setup.model
+    taught = model.classes or (_SHAPES if model.name == "head-shape" else _USUAL)
     several = [
-        name for name in taught if model.get("multi_label") and name not in (*_USUAL, david.SEVERAL)
+        name for name in taught if model.multi_label and name not in (*_USUAL, david.SEVERAL)
     ]
     names = dict.fromkeys(["normal", *(several or taught), "non-sperm"])
     found = [Choice(name, name.capitalize(), colour_of(name), 0, name in several) for name in names]
     return [*found, Choice(SET_ASIDE, "Cannot be judged", WHITE)]
 
 
-def apply(tables: Tables, reviews: Reviews, models: Records) -> Tables:
+class _AsSent:
+    """Cells cannot be added, and do not overlap, so a review needs no adjustment."""
+
+    def place(self, review: Review, _track: str | None) -> list[Review]:
+        return [review]
+
+
+def placer(_: StoredInput) -> _AsSent:
+    return _AsSent()
+
+
+def apply(tables: Tables, reviews: Reviews, setup: Setup[MorphologyParameters]) -> Tables:
     cells = tables["cells"]
     xy, sizes = cells[["x", "y"]].to_numpy(), cells["length_px"].to_numpy()
     columns = {
@@ -39,11 +48,8 @@ def apply(tables: Tables, reviews: Reviews, models: Records) -> Tables:
         for name in ("label", "excluded", "defects", "assessed")
     }
     said, by_file = np.full(len(cells), None), cells.groupby("file").indices
-    taught = (
-        set(models[0]["classes"]) - {david.SEVERAL, "non-sperm"}
-        if models[0].get("multi_label")
-        else set()
-    )
+    classes = setup.model.classes if setup.model.multi_label else None
+    taught = set(classes or ()) - {david.SEVERAL, "non-sperm"}
     for name, own in reviews.items():
         rows, marked = np.asarray(by_file.get(name, []), int), places(own)
         at = found_at([place.latest for place in marked], xy[rows], sizes[rows])
@@ -79,20 +85,13 @@ def _names(text: str | None) -> list[str]:
     return text.split(david.SEPARATOR) if text else []
 
 
-def cards(tables: Tables) -> pd.DataFrame:
-    cells = tables["cells"]
-    return cells.assign(label=cells["label"].fillna(SET_ASIDE))
-
-
-def checked(tables: Tables) -> Checked:
+def status(tables: Tables) -> Checked:
     judged = tables["cells"].dropna(subset="label")
     return "fully reviewed" if len(judged) and judged["reviewed"].all() else "unchecked"
 
 
-def revise(
-    finished: Finished, parameters: MorphologyParameters, summary: Summary, folder: Path | None
-) -> Findings:
-    cells = finished.tables["cells"]
+def findings(tables: Tables) -> Findings:
+    cells = tables["cells"]
     said = cells["said"].dropna().tolist()
     answers = {
         user: [frozenset(_names(own[user])) if user in own else None for own in said]
@@ -101,15 +100,8 @@ def revise(
     changed = int(
         (cells["reviewed"] & (cells["label"].fillna("") != cells["predicted"].fillna(""))).sum()
     )
-    findings = Findings(
-        figures=agreement.levels(answers),
-        notes=[
-            *notes(finished.tables, parameters, summary.models),
-            f"{len(said)} cells were reviewed, and {changed} of them given another label.",
-        ],
-        details={"Defect profile": defect_profile(finished.tables)},
-        plots=contact_sheets.write_sheets(finished, folder) if folder else {},
-    )
+    note = f"{len(said)} cells were reviewed, and {changed} of them given another label."
+    findings = Findings(agreement.levels(answers), [note])
     if len(pairs := agreement.by_pair(answers)):
         findings.details["Agreement between reviewers"] = as_shown(pairs)
     return findings

@@ -3,16 +3,17 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from workers.core.analysis import Figure, Records, Tables
+from workers.core.data import Figure, Findings, Finished, Setup, Tables
+from workers.core.provenance import Rules
 from workers.core.statistics import corrected_share, share
-from workers.core.summary import Summary
+from workers.core.summary import ModelRecord, Summary
 from workers.core.types import Array
 from workers.morphology import david
+from workers.morphology.contact_sheets import contact_sheets
 from workers.morphology.settings import MorphologyParameters
 
 NEEDED, WHO_LIMIT = 200, 4
@@ -48,10 +49,10 @@ class _Sperm:
         return bool(self.reviewed.any() and self.reviewed[self.is_normal].all())
 
 
-def summarise(tables: Tables, _: MorphologyParameters, models: Records) -> list[Figure]:
-    sperm, model = _Sperm(tables), models[0]
+def figures(tables: Tables, setup: Setup[MorphologyParameters]) -> list[Figure]:
+    sperm, model = _Sperm(tables), setup.model
     counts, defects = Counter(sperm.labels), sperm.names("defects")
-    taught = ["abnormal"] if model.get("multi_label") else model.get("classes", [])
+    taught = ["abnormal"] if model.multi_label else model.classes or []
     labels = [name for name in ["normal", *taught, *counts] if name not in ("", "non-sperm")]
     flawless = sum(normal and not own for normal, own in zip(sperm.is_normal, defects, strict=True))
     classed, corrected = _normal_share(sperm, model)
@@ -75,16 +76,16 @@ def _key(label: str) -> str:
     return label if label in usual else f"class {label}"
 
 
-def _normal_share(sperm: _Sperm, model: Mapping[str, Any]) -> tuple[Figure, Figure]:
+def _normal_share(sperm: _Sperm, model: ModelRecord) -> tuple[Figure, Figure]:
     """The share classed normal, and the share that the model's known errors make likeliest.
 
     Both get one interval, which spans the exact one and the one that allows for those errors.
     """
-    has_normal = model.get("multi_label") or "normal" in model.get("classes", ["normal"])
+    has_normal = model.multi_label or "normal" in (model.classes or ["normal"])
     normal, total = int(sperm.is_normal.sum()), sperm.count if has_normal else 0
     classed = share("normal_percent", "Classed normal", normal, total)
     corrected = Figure("normal_corrected_percent", "Normal, less the model's errors", None, "%")
-    calls = model.get("normal_calls")
+    calls = model.normal_calls
     if not calls or not classed.interval or sperm.reviewed.all():
         return classed, corrected
     false = None if sperm.normals_are_reviewed else (calls["false"], calls["abnormal"])
@@ -125,12 +126,17 @@ def defect_profile(tables: Tables) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Class", "Code", "Assessed", "Cells", "%", "95% CI"])
 
 
-def notes(tables: Tables, parameters: MorphologyParameters, models: Records) -> list[str]:
-    sperm = _Sperm(tables)
-    classed, _ = _normal_share(sperm, models[0])
+def findings(finished: Finished, setup: Setup[MorphologyParameters]) -> Findings:
+    details = {"Defect profile": defect_profile(finished.tables)}
+    return Findings(notes=notes(finished.tables, setup), details=details) + contact_sheets(finished)
+
+
+def notes(tables: Tables, setup: Setup[MorphologyParameters]) -> list[str]:
+    sperm, parameters = _Sperm(tables), setup.parameters
+    classed, _ = _normal_share(sperm, setup.model)
     found = []
     if classed.interval:
-        found.append(_on_the_interval(sperm, models[0].get("normal_calls")))
+        found.append(_on_the_interval(sperm, setup.model.normal_calls))
         if parameters.species == "human":
             found.append(_on_the_limit(sperm, classed.interval))
     if parameters.model == "normality" and not sperm.normals_are_reviewed:
@@ -176,12 +182,16 @@ def exported(tables: Tables) -> Tables:
     return tables
 
 
-def conditions(_: Summary, __: str) -> str:
-    return ""
+def rules(summary: Summary) -> Rules:
+    return {"limits": summary.parameters.get("limits", "")}
 
 
-def rules(summary: Mapping[str, Any]) -> list[str]:
-    return [f"limits {limits}"] if (limits := summary["parameters"].get("limits")) else []
+def preparation(_summary: Summary, _figure: str) -> Rules:
+    return {}
+
+
+def describe_rules(rules: Rules) -> list[str]:
+    return [f"limits {rules['limits']}"] if rules["limits"] else []
 
 
 def methods(summaries: Sequence[Summary]) -> str:

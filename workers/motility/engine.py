@@ -1,6 +1,5 @@
 """Track and score the sperm in one video, or score tracks that another program made."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,14 +12,13 @@ from tracker.kinematics import RAPID_UM_S, can_score
 from tracker.paths import lengths, paths
 from tracker.scoring import score_tracks
 from tracker.video import open_video
-from workers.core.analysis import Findings, Finished, Input, Piece, Plan, Tables
 from workers.core.calibration import Calibration, Quantity
+from workers.core.data import Conclusion, Finished, Input, Piece, Plan, Tables
 from workers.core.errors import InputError
 from workers.core.progress import Progress
 from workers.core.species import SPECIES
-from workers.motility import ANALYSIS, MotilityParameters, hyperactivation, summary
+from workers.motility import ANALYSIS, MotilityParameters, hyperactivation
 from workers.motility.picture import keep_extent
-from workers.motility.plots import plot_distributions
 
 if TYPE_CHECKING:
     from workers.vision.model_files import Model
@@ -149,12 +147,18 @@ def _passing_points(points: pd.DataFrame) -> int:
     )
 
 
-def conclude(finished: Finished, parameters: MotilityParameters, folder: Path) -> Findings:
-    findings = hyperactivation.assess(finished, parameters, folder)
-    tables = finished.tables | findings.changed
-    findings.notes[:0] = summary.notes(tables, parameters)
-    if plot_distributions(tables, folder / "distributions.png"):
-        findings.plots["distributions.png"] = "Motile cells, weighted by their time in view."
+def arithmetic(source: Input) -> str | None:
+    if is_imported(source):
+        return None
+    from workers.vision.device import reduced_precision
+
+    return reduced_precision()
+
+
+def conclude(finished: Finished, parameters: MotilityParameters) -> Conclusion:
+    conclusion = Conclusion()
+    if finished.sources and (parameters.control or parameters.model):
+        conclusion = hyperactivation.classify(finished, parameters)
     if not all(map(is_imported, finished.sources)):
-        findings.models.append(detector())
-    return findings
+        conclusion.models.insert(0, detector().record())
+    return conclusion

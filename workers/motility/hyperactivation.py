@@ -1,64 +1,72 @@
-"""Decide how a job's hyperactivation is assessed: by a control, a saved model, or a gate."""
+"""Classify a job's tracks for hyperactivation, against its control or with a saved model."""
 
 import hashlib
 from functools import cache
-from pathlib import Path, PurePosixPath
 
+import numpy as np
 import pandas as pd
+from contourpy import contour_generator
 
-from tracker.gates import GATE_FPS
-from tracker.hyperactivation import Classifier, Experiment, NotAssessedError
-from workers.core.analysis import Findings, Finished, Tables
-from workers.motility import ANALYSIS, MotilityParameters, summary
-from workers.motility.plots import plot_conditions, plot_pca
+from tracker.hyperactivation import FEATURES, Classifier, Experiment, NotAssessedError
+from workers.core.data import Conclusion, Finished, Tables
+from workers.core.summary import ModelRecord
+from workers.motility import ANALYSIS, PROJECTION_FILE, MotilityParameters
+from workers.motility.plots import Projection
+
+_GRID = 90
 
 
-def assess(finished: Finished, parameters: MotilityParameters, folder: Path) -> Findings:
+def classify(finished: Finished, parameters: MotilityParameters) -> Conclusion:
+    """Rows that were reused may hold an earlier job's control and verdicts, so all are set anew."""
     tables = finished.tables
-    if not (parameters.control or parameters.model):
-        return Findings(notes=[_about_gates(tables)])
-    inside = tables["points"][~tables["points"]["at_edge"]]
+    videos = tables["videos"].assign(control=tables["videos"]["file"].isin(parameters.control))
+    tracks = tables["tracks"].assign(hyperactivated=None, vote=None)
+    conclusion = Conclusion({"videos": videos, "tracks": tracks, "windows": tables["windows"][:0]})
+    notes, inside = conclusion.fit_notes, tables["points"][~tables["points"]["at_edge"]]
     points = {source.name: inside[inside["file"] == source.name] for source in finished.sources}
-    findings = Findings()
-    findings.changed["tracks"] = tables["tracks"].assign(hyperactivated=None, vote=None)
-    findings.changed["windows"] = tables["windows"].iloc[:0]  # reused rows hold an earlier fit's
     if parameters.own_model:
         experiment = Experiment.load(parameters.own_model)
         checksum = hashlib.sha256(parameters.own_model.read_bytes()).hexdigest()
-        findings.notes.append(f"The saved hyperactivation model has SHA-256 {checksum[:12]}.")
-    elif finished.whole:
-        experiment = _experiment(tables["videos"], points, parameters.species)
+        conclusion.models.append(saved_model_record(checksum))
+    elif finished.is_complete:
+        experiment = _experiment(videos, points, parameters.species)
     else:
-        findings.notes.append(
+        notes.append(
             "Hyperactivation was not assessed, because a file was refused or is a copy of another."
         )
-        return findings
+        return conclusion
 
     fit, verdicts, windows = cache(experiment.fit), [], []
-    used: dict[str, Classifier] = {}
-    for name, own in points.items():
+    classifiers: dict[str, Classifier] = {}
+    for name, file_points in points.items():
         try:
-            used[name] = fit(experiment.sampling_for(own, parameters.smoothing))
+            classifiers[name] = fit(experiment.sampling_for(file_points, parameters.smoothing))
         except NotAssessedError as reason:
-            findings.notes.append(f"Hyperactivation was not assessed: {reason}")
+            notes.append(f"Hyperactivation was not assessed: {reason}")
             continue
-        whole, along = used[name].classify(own)
-        verdicts.append(whole.assign(file=name))
-        windows.append(along.assign(file=name))
-    findings.notes = list(dict.fromkeys([*findings.notes, *map(_about, used.values())]))
-    if not used:
-        return findings
+        by_track, by_window = classifiers[name].classify(file_points)
+        verdicts.append(by_track.assign(file=name))
+        windows.append(by_window.assign(file=name))
+    notes[:] = dict.fromkeys([*notes, *map(_describe, classifiers.values())])
+    if not classifiers:
+        return conclusion
 
     judged = pd.concat(verdicts, ignore_index=True).astype({"track": "str"})
-    plain = tables["tracks"].drop(columns=["vote", "hyperactivated"])
-    findings.changed["tracks"] = plain.merge(
-        judged[["file", "track", "vote", "hyperactivated"]], "left"
+    columns = ["vote", "hyperactivated"]
+    conclusion.changed["tracks"] = tracks.drop(columns=columns).merge(
+        judged[["file", "track", *columns]], "left"
     )
-    findings.changed["windows"] = pd.concat(windows, ignore_index=True)
-    if parameters.control and any(each.separates for each in used.values()):
-        experiment.save(folder / ANALYSIS.model_file)
-    _illustrate(tables | findings.changed, judged, used, parameters, findings, folder)
-    return findings
+    conclusion.changed["windows"] = pd.concat(windows, ignore_index=True)
+    if parameters.control and any(classifier.separates for classifier in classifiers.values()):
+        experiment.save(finished.folder / ANALYSIS.model_file)
+    projection = _project(classifiers, judged.dropna(), parameters.control)
+    (finished.folder / PROJECTION_FILE).write_text(projection.model_dump_json(), "utf-8")
+    return conclusion
+
+
+def saved_model_record(sha256: str) -> ModelRecord:
+    tested_on = "It was fitted to a control and a treated group in an earlier analysis."
+    return ModelRecord(name="hyperactivation", tested_on=tested_on, sha256=sha256)
 
 
 def _experiment(videos: pd.DataFrame, points: Tables, species: str) -> Experiment:
@@ -73,16 +81,7 @@ def _experiment(videos: pd.DataFrame, points: Tables, species: str) -> Experimen
     return Experiment.of(next(groups), next(groups), species)
 
 
-def _about_gates(tables: Tables) -> str:
-    if tables["tracks"]["hyperactivated"].notna().all():
-        return "Hyperactivation is by the species' published gate. A control gives a fitted model."
-    return (
-        "Hyperactivation was not assessed: the published gates are for mouse and human sperm at "
-        f"{GATE_FPS[0]} to {GATE_FPS[1]} frames a second. Give a control or a saved model."
-    )
-
-
-def _about(classifier: Classifier) -> str:
+def _describe(classifier: Classifier) -> str:
     interval_s, window_s, _ = classifier.sampling
     fitted = (
         f"The hyperactivation model was fitted on {len(classifier.control)} control and "
@@ -97,37 +96,32 @@ def _about(classifier: Classifier) -> str:
     )
 
 
-def _illustrate(
-    tables: Tables,
-    judged: pd.DataFrame,
-    used: dict[str, Classifier],
-    parameters: MotilityParameters,
-    findings: Findings,
-    folder: Path,
-) -> None:
-    """Files in one folder are one condition, such as a viscosity."""
-    others = [name for name in used if name not in parameters.control]
-    folders = {name: str(PurePosixPath(name).parent) for name in others}
-    if len(set(folders.values())) < 2:
-        folders = {name: name for name in others}
-    conditions = {name: "Control" for name in used if name in parameters.control} | folders
-    rows = []
-    for condition in dict.fromkeys(conditions.values()):
-        files = [name for name in conditions if conditions[name] == condition]
-        figure = summary.hyperactivated({n: t[t["file"].isin(files)] for n, t in tables.items()})
-        base = round(used[files[0]].control_percent, 1)
-        rows.append((condition, figure.value, *(figure.interval or (None, None)), base))
-    columns = [
-        "Condition",
-        "Hyperactivated (%)",
-        "95% CI from",
-        "to",
-        "Motile control at that sampling (%)",
-    ]
-    findings.details["Hyperactivation"] = table = pd.DataFrame(rows, columns=columns)
-    plot_conditions(table, folder / "conditions.png")
-    findings.plots["conditions.png"] = "Hyperactivated cells, with 95% intervals."
-    first = used[(others or list(used))[0]]
-    shown = [name for name in others if used[name] is first]
-    plot_pca(first, judged[judged["file"].isin(shown)].dropna(), folder / "pca.png")
-    findings.plots["pca.png"] = "SDofDV, LIN, STR and WOB of each motile track, on two axes."
+def _project(
+    classifiers: dict[str, Classifier], judged: pd.DataFrame, controls: list[str]
+) -> Projection:
+    """Place the tracks on the first two principal components of the first treated file's fit."""
+    treated = [name for name in classifiers if name not in controls]
+    classifier = classifiers[(treated or list(classifiers))[0]]
+    shown = judged[judged["file"].isin([n for n in treated if classifiers[n] is classifier])]
+    pool = classifier.standardised(np.vstack([classifier.control, classifier.treated]))
+    _, sizes, components = np.linalg.svd(pool, full_matrices=False)
+    basis = components[:2] * (1 if components[0] @ classifier.axis > 0 else -1)
+    places = classifier.standardised(shown[["vcl", *FEATURES]].to_numpy(float)) @ basis.T
+    control = classifier.standardised(classifier.control) @ basis.T
+
+    everything = np.vstack([places, control])
+    x, y = np.meshgrid(*np.linspace(everything.min(0), everything.max(0), _GRID).T)
+    features = (
+        np.column_stack([x.ravel(), y.ravel()]) @ basis * classifier.scale + classifier.centre
+    )
+    verdicts = classifier.judge(np.column_stack([np.full(x.size, np.inf), features]))[1]
+    lines = contour_generator(x, y, verdicts.reshape(x.shape), line_type="Separate").lines(0.5)
+    return Projection(
+        control_percent={name: round(fit.control_percent, 1) for name, fit in classifiers.items()},
+        variance_percent=(100 * sizes[:2] ** 2 / (sizes**2).sum()).tolist(),
+        control=control.round(3).tolist(),
+        tracks=list(zip(shown["file"], shown["track"], *places.round(3).T.tolist(), strict=True)),
+        boundary=[np.asarray(line).round(3).tolist() for line in lines]
+        if classifier.separates
+        else [],
+    )

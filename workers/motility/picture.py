@@ -9,7 +9,7 @@ import pandas as pd
 
 from tracker.exports import parse
 from tracker.video import open_video
-from workers.core.analysis import Input, Tables
+from workers.core.data import Input, Tables
 from workers.core.tables import as_rows
 from workers.motility import ANALYSIS
 from workers.reports.overlays import (

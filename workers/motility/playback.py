@@ -7,13 +7,13 @@ from uuid import uuid4
 
 import av
 import numpy as np
+import pandas as pd
 
 from tracker.kinematics import average_path
 from tracker.video import open_video
-from workers.core.analysis import Input, Tables
+from workers.core.data import Input, PointSelection, Setup, Tables
 from workers.core.images import resize
-from workers.motility import picture
-from workers.motility.summary import MEDIANS
+from workers.motility import LABELS, MotilityParameters, picture
 
 PLAY_FPS = 30
 """Frame n of the copy is shown at n / 30 seconds, whatever the times of the original."""
@@ -48,6 +48,18 @@ def playable(source: Input) -> Path:
     return copy
 
 
+def first_points(tables: Tables) -> PointSelection:
+    if timing(tables):
+        return PointSelection(until_s=picture.TRAIL_S)
+    return PointSelection(first_tracks=picture.MOST_IMPORTED)
+
+
+def timing(tables: Tables) -> dict[str, float]:
+    """Imported tracks have no video, and so none."""
+    video = tables["videos"].iloc[0]
+    return {} if pd.isna(video["head_px"]) else {n: float(video[n]) for n in ("frames", "fps")}
+
+
 def paths_in(tables: Tables) -> list[dict[str, Any]]:
     """Each track's points, with their frames."""
     points = tables["points"]
@@ -59,11 +71,11 @@ def paths_in(tables: Tables) -> list[dict[str, Any]]:
     ]
 
 
-def one_track(tables: Tables, track: str, smoothing_s: float) -> dict[str, Any] | None:
-    """Its whole path, its smoothed path and its scores."""
-    points = tables["points"][tables["points"]["track"] == track].sort_values("time_s")
-    if points.empty:
+def one_track(tables: Tables, setup: Setup[MotilityParameters]) -> dict[str, Any] | None:
+    """The whole path, smoothed path and scores of the one track whose points are given."""
+    if (points := tables["points"].sort_values("time_s")).empty:
         return None
+    track, smoothing_s = points["track"].iloc[0], setup.parameters.smoothing
     xy, inner = points[["x", "y"]].to_numpy(), points[~points["at_edge"]]
     smoothed = np.empty((0, 2))
     if len(inner) > 2:
@@ -74,7 +86,7 @@ def one_track(tables: Tables, track: str, smoothing_s: float) -> dict[str, Any] 
     for row in tables["tracks"][tables["tracks"]["track"] == track].to_dict("records"):
         scores = [
             (label, f"{row[key]:.1f} {unit}")
-            for key, (label, unit) in MEDIANS.items()
+            for key, (label, unit) in LABELS.items()
             if row[key] == row[key]
         ]
         scores += [("Grade", row["grade"]), ("In view", f"{row['duration_s']:.2f} s")]

@@ -1,26 +1,49 @@
 """Tracks that people have excluded or put back. A review names a head in one frame."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from workers.core.analysis import Findings, Finished, Records, Tables
+from workers.core.data import Findings, PointSelection, Setup, Tables
+from workers.core.errors import InputError
+from workers.core.interfaces import StoredInput
 from workers.core.reviews import Checked, Choice, Review, Reviews, found_at
-from workers.core.summary import Summary
-from workers.motility import MotilityParameters, summary
+from workers.motility import MotilityParameters
 from workers.reports.overlays import GREY, SKY
 
 EXCLUDE, INCLUDE = "exclude", "include"
 
 
-def choices(_: MotilityParameters, __: Records) -> list[Choice]:
+def choices(_: Setup[MotilityParameters]) -> list[Choice]:
     return [Choice(INCLUDE, "Count it", SKY), Choice(EXCLUDE, "Exclude", GREY)]
 
 
-def apply(tables: Tables, reviews: Reviews, _: Records) -> Tables:
+class TrackPlacer:
+    """Ties a review to one track, where several share the point that it names."""
+
+    def __init__(self, stored: StoredInput) -> None:
+        self._in_frame = cache(lambda frame: stored.points(PointSelection(frames=[frame])))
+
+    def place(self, review: Review, track: str | None) -> list[Review]:
+        if review.frame is None:
+            raise InputError("Give the frame in which the track is at x, y.")
+        tracks = tracks_at(review, self._in_frame(review.frame))
+        if track is None and len(tracks) > 1:
+            raise InputError("Several tracks are at that point. Give the name of one as track.")
+        if track is not None and track not in tracks:
+            raise InputError(f"Track {track} is not at that point in frame {review.frame}.")
+        return [replace(review, path=[[tracks.index(track)]]) if track and tracks[1:] else review]
+
+
+def placer(stored: StoredInput) -> TrackPlacer:
+    return TrackPlacer(stored)
+
+
+def apply(tables: Tables, reviews: Reviews, _: Setup[MotilityParameters]) -> Tables:
     """Of the points, only those in the frames that the reviews name are needed."""
     points, verdicts = tables["points"], {}
     frames = points.groupby(["file", "frame"]).indices if reviews else {}
@@ -30,7 +53,7 @@ def apply(tables: Tables, reviews: Reviews, _: Records) -> Tables:
             if (track := _track_of(review, here)) is not None:
                 verdicts[name, track] = review.value
     excluded = [key for key, value in verdicts.items() if value == EXCLUDE]
-    return {n: flagged(rows, excluded) if "track" in rows else rows for n, rows in tables.items()}
+    return {n: _flagged(rows, excluded) if "track" in rows else rows for n, rows in tables.items()}
 
 
 def tracks_at(review: Review, points: pd.DataFrame) -> list[str]:
@@ -57,32 +80,20 @@ def _nearest(review: Review, points: pd.DataFrame) -> int | None:
     return int(nearest) if is_near else None
 
 
-def flagged(rows: pd.DataFrame, excluded: Sequence[tuple[str, str]]) -> pd.DataFrame:
+def _flagged(rows: pd.DataFrame, excluded: Sequence[tuple[str, str]]) -> pd.DataFrame:
     """Set `rejected` in the rows of these tracks, each given by its file and its name."""
     keys = pd.MultiIndex.from_frame(rows[["file", "track"]]) if excluded else None
     return rows.assign(rejected=False if keys is None else keys.isin(excluded))
 
 
-def with_points(tables: Tables, points: pd.DataFrame) -> Tables:
-    """Tables with reviews applied, given other points of the same tracks."""
-    known = tables["points"]
-    excluded = known.loc[known["rejected"], ["file", "track"]].drop_duplicates()
-    return tables | {"points": flagged(points, list(excluded.itertuples(False, None)))}
-
-
-def checked(_: Tables) -> Checked:
+def status(_: Tables) -> Checked:
     return "unchecked"
 
 
-def revise(
-    finished: Finished, parameters: MotilityParameters, before: Summary, folder: Path | None
-) -> Findings:
-    from workers.motility.plots import plot_distributions
-
-    if folder:
-        plot_distributions(finished.tables, folder / "distributions.png")
-    kept = [note for note in before.notes if "hyperactivation" in note.lower()]
-    note = "Tracks that were excluded in review are left out of the figures and tables."
-    if parameters.control or parameters.model:
-        note += " The hyperactivation model, its table and its plots are from before that."
-    return Findings(notes=[*summary.notes(finished.tables, parameters), *kept, note])
+def findings(tables: Tables) -> Findings:
+    note = "Tracks that were excluded in review are left out of the figures, tables and plots."
+    if tables["tracks"]["vote"].notna().any():
+        note += (
+            " The hyperactivation model is not fitted again, so other tracks keep their verdicts."
+        )
+    return Findings(notes=[note])

@@ -5,30 +5,20 @@ many times. Each track is weighted by the share of its video that it lasts, whic
 person would count in a typical frame.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
+from pathlib import PurePosixPath
 
 import numpy as np
 import pandas as pd
 from scipy.special import gammaincinv
 
-from workers.core.analysis import Figure, Records, Tables
+from tracker.gates import GATE_FPS
+from workers.core.data import Figure, Findings, Finished, Setup, Tables
+from workers.core.provenance import Rules
 from workers.core.statistics import share
 from workers.core.summary import Summary
-from workers.motility import MotilityParameters
-
-MEDIANS = {
-    "vcl": ("VCL", "µm/s"),
-    "vsl": ("VSL", "µm/s"),
-    "vap": ("VAP", "µm/s"),
-    "lin": ("LIN", "%"),
-    "str": ("STR", "%"),
-    "wob": ("WOB", "%"),
-    "alh": ("ALH", "µm"),
-    "bcf": ("BCF", "Hz"),
-    "mad": ("MAD", "°"),
-    "sdofdv": ("SDofDV", "°"),
-}
+from workers.motility import LABELS, PROJECTION_FILE, MotilityParameters, plots
 
 
 def of_sample(tables: Tables) -> Tables:
@@ -48,7 +38,7 @@ def weights(tables: Tables) -> "pd.Series[float]":
     return (lasted / tracks["file"].map(videos["frames"])).clip(upper=1).astype(float)
 
 
-def summarise(tables: Tables, parameters: MotilityParameters, _: Records = ()) -> list[Figure]:
+def figures(tables: Tables, setup: Setup[MotilityParameters]) -> list[Figure]:
     tables = of_sample(tables)
     tracks, weight, rates = tables["tracks"], weights(tables), tables["videos"]["fps"]
     passing = float(tables["videos"]["passing_cells"].sum())
@@ -69,10 +59,10 @@ def summarise(tables: Tables, parameters: MotilityParameters, _: Records = ()) -
         percent("progressive_percent", "Progressive", tracks["grade"].isin(["a", "b"])),
         percent("rapid_percent", "Rapid", tracks["grade"] == "a"),
         hyperactivated(tables),
-        _concentration(cells, tables["videos"], parameters),
+        _concentration(cells, tables["videos"], setup.parameters),
         Figure("cells", "Cells in view", round(cells, 1)),
         Figure("tracks", "Tracks scored", len(tracks)),
-        *(Figure(key, label, median(key), unit) for key, (label, unit) in MEDIANS.items()),
+        *(Figure(key, label, median(key), unit) for key, (label, unit) in LABELS.items()),
         Figure("fps", "Frame rate", round(float(rates.median()), 2) if len(rates) else None, "Hz"),
     ]
 
@@ -104,6 +94,62 @@ def _concentration(cells: float, videos: pd.DataFrame, parameters: MotilityParam
     return Figure(*about, round(cells * each, 2), "million/mL", (low, high))
 
 
+def findings(finished: Finished, setup: Setup[MotilityParameters]) -> Findings:
+    tables, parameters = finished.tables, setup.parameters
+    findings = Findings(notes=[*notes(tables, parameters), *finished.fit_notes])
+    if parameters.control or parameters.model:
+        findings += _by_condition(finished)
+    elif finished.predicted["tracks"]["hyperactivated"].notna().all():
+        findings.notes.append(
+            "Hyperactivation is by the species' published gate. A control gives a fitted model."
+        )
+    else:
+        findings.notes.append(
+            "Hyperactivation was not assessed: the published gates are for mouse and human sperm "
+            f"at {GATE_FPS[0]} to {GATE_FPS[1]} frames a second. Give a control or a saved model."
+        )
+    sample = of_sample(tables)
+    if len(motile := sample["tracks"].assign(weight=weights(sample)).query("grade != 'd'")):
+        findings.files["distributions.png"] = partial(plots.distributions, motile)
+        findings.plots["distributions.png"] = "Motile cells, weighted by their time in view."
+    return findings
+
+
+def _by_condition(finished: Finished) -> Findings:
+    """Hyperactivation in each condition, such as a viscosity. Files in one folder are one."""
+    tables, videos = finished.tables, finished.tables["videos"]
+    classified = finished.predicted["tracks"].dropna(subset="hyperactivated")["file"]
+    if (videos := videos[videos["file"].isin(classified)]).empty:
+        return Findings()
+    treated = videos.loc[~videos["control"], "file"]
+    folders = {name: str(PurePosixPath(name).parent) for name in treated}
+    conditions = dict.fromkeys(videos.loc[videos["control"], "file"], "Control")
+    conditions |= folders if len(set(folders.values())) > 1 else {name: name for name in treated}
+    saved = finished.folder / PROJECTION_FILE  # results before version 0.4 have none
+    projection = (
+        plots.Projection.model_validate_json(saved.read_bytes()) if saved.exists() else None
+    )
+    rows = []
+    for condition in dict.fromkeys(conditions.values()):
+        files = [name for name in conditions if conditions[name] == condition]
+        figure = hyperactivated(
+            {n: tables[n][tables[n]["file"].isin(files)] for n in ("tracks", "videos")}
+        )
+        control = projection.control_percent[files[0]] if projection else None
+        rows.append((condition, figure.value, *(figure.interval or (None, None)), control))
+    headings = ["Hyperactivated (%)", "95% CI from", "to", "Motile control at that sampling (%)"]
+    table = pd.DataFrame(rows, columns=["Condition", *headings])
+    findings = Findings(details={"Hyperactivation": table})
+    findings.files["conditions.png"] = partial(plots.conditions, table)
+    findings.plots["conditions.png"] = "Hyperactivated cells, with 95% intervals."
+    if projection:
+        findings.files["pca.png"] = partial(
+            plots.principal_components, projection, tables["tracks"]
+        )
+        findings.plots["pca.png"] = "SDofDV, LIN, STR and WOB of each motile track, on two axes."
+    return findings
+
+
 def notes(tables: Tables, parameters: MotilityParameters) -> list[str]:
     videos = tables["videos"]
     rates = ", ".join(f"{fps:.3g}" for fps in sorted({float(f"{n:.3g}") for n in videos["fps"]}))
@@ -132,36 +178,45 @@ def exported(tables: Tables) -> Tables:
     return tables
 
 
-def conditions(_: Summary, __: str) -> str:
-    return ""
-
-
-def rules(summary: Mapping[str, Any]) -> list[str]:
+def rules(summary: Summary) -> Rules:
     """Kinematics depend on the frame rate, and hyperactivation on what it was judged against."""
-    settings = summary["parameters"]
-    reference = settings["model"] or ("own control" if settings["control"] else "published gate")
+    settings = summary.parameters
+    reference = "model" if settings["model"] else "control" if settings["control"] else "gate"
+    return {
+        "fps": _frame_rates(summary),
+        "smoothing": settings["smoothing"],
+        "reference": reference,
+    }
+
+
+def _frame_rates(summary: Summary) -> list[float]:
+    """The sample's rate to two digits or, if its files differ by over 5%, each of their rates."""
+    if not (fps := (summary.total or {}).get("fps")):
+        return []
+    files = (file for file in summary.files if file.file not in summary.parameters["control"])
+    rates = sorted(file.figures.get("fps") or fps for file in files) or [fps]
+    return sorted(
+        {float(f"{rate:.2g}") for rate in (rates if rates[-1] > 1.05 * rates[0] else [fps])}
+    )
+
+
+def preparation(_summary: Summary, _figure: str) -> Rules:
+    return {}
+
+
+def describe_rules(rules: Rules) -> list[str]:
+    rates = " and ".join(f"{rate:g}" for rate in rules["fps"])
+    timing = f"{'a mix of' if len(rules['fps']) > 1 else 'about'} {rates} frames a second"
+    references = {"model": "a saved model", "control": "own control", "gate": "published gate"}
     return [
-        _frame_rates(summary),
-        f"smoothing {settings['smoothing']:g} s",
-        f"hyperactivation by {reference}",
+        timing if rates else "frame rate not recorded",
+        f"smoothing {rules['smoothing']:g} s",
+        f"hyperactivation by {references[rules['reference']]}",
     ]
 
 
-def _frame_rates(summary: Mapping[str, Any]) -> str:
-    """A sample whose files differ in rate by over 5% is like no sample with a single rate."""
-    if not (fps := summary["total"].get("fps")):
-        return "frame rate not recorded"
-    own = (
-        each for each in summary["files"] if each["file"] not in summary["parameters"]["control"]
-    )
-    rates = sorted(each["figures"].get("fps") or fps for each in own) or [fps]
-    is_mixed = rates[-1] > 1.05 * rates[0]
-    rounded = dict.fromkeys(f"{float(f'{rate:.2g}'):g}" for rate in (rates if is_mixed else [fps]))
-    return f"{'a mix of' if is_mixed else 'about'} {' and '.join(rounded)} frames a second"
-
-
 def methods(summaries: Sequence[Summary]) -> str:
-    settings = ", ".join(rules(summaries[0].model_dump()))
+    settings = ", ".join(describe_rules(rules(summaries[0])))
     return (
         "Sperm were tracked, or their tracks imported, and scored for VCL, VSL, VAP, LIN, STR, "
         f"WOB, ALH, BCF, MAD and SDofDV ({settings}). Speeds and ratios are medians over motile "

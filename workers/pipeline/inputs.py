@@ -7,15 +7,15 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from uuid import uuid4
 
-from tracker.frames import numbered_frames
 from workers.catalogue import ANALYSES
-from workers.core.analysis import Analysis, Input
+from workers.core.analysis import AnyAnalysis
+from workers.core.data import Input
 from workers.core.errors import InputError
 from workers.formats import archives, mrxs
 from workers.formats.names import in_natural_order, is_clutter
 
 _NOTES = frozenset({".db", ".docx", ".html", ".ini", ".log", ".md", ".npy", ".pdf", ".safetensors"})
-_ABOUT = ("readme", "license", "licence", "copying")
+_DOCUMENTS = ("readme", "license", "licence", "copying")
 _KNOWN = _NOTES.union(*(each.suffixes | each.table_suffixes for each in ANALYSES.values()))
 
 
@@ -31,7 +31,7 @@ def standalone(names: Sequence[str]) -> list[str]:
     return in_natural_order(name for name in kept if not is_clutter(name))
 
 
-def suited(analysis: Analysis, names: Sequence[str], labelled: bool = False) -> list[str]:
+def suited(analysis: AnyAnalysis, names: Sequence[str], labelled: bool = False) -> list[str]:
     """What to analyse among a folder's files or, if `labelled`, what to learn from.
 
     A file of no known kind is tried, so that it is refused aloud and never silently missed.
@@ -40,21 +40,17 @@ def suited(analysis: Analysis, names: Sequence[str], labelled: bool = False) -> 
     def having(suffixes: Collection[str]) -> set[str]:
         return {name for name in names if PurePosixPath(name).suffix.lower() in suffixes}
 
-    chosen = set(names) - having(_KNOWN - analysis.suffixes)
-    names = [name for name in names if PurePosixPath(name).stem.lower() not in _ABOUT]
-    if analysis.moving and (films := chosen - having(analysis.stills)) & having(analysis.suffixes):
-        chosen = films | having({".tif", ".tiff"})  # a picture beside videos is no frame of one
-    # Tracks beside videos were probably made from them, and would count the cells twice.
-    if labelled or (analysis.moving and not having(analysis.suffixes)):
-        chosen |= having(analysis.table_suffixes)
+    names = [name for name in names if PurePosixPath(name).stem.lower() not in _DOCUMENTS]
+    chosen = analysis.narrow(set(names) - having(_KNOWN - analysis.suffixes), names)
+    chosen |= having(analysis.table_suffixes) if labelled else set()
     return [name for name in names if name in chosen]
 
 
-def members(analysis: Analysis, path: Path) -> list[Path]:
+def members(analysis: AnyAnalysis, path: Path) -> list[Path]:
     """All the files of the input that starts at `path`."""
     if mrxs.is_mrxs(path):
         return [path, *mrxs.present(path).values()]
-    return (analysis.moving and numbered_frames(path)) or [path]
+    return analysis.frames(path) or [path]
 
 
 def stamp_of(paths: Sequence[Path]) -> str:
@@ -71,7 +67,7 @@ def stamp_of(paths: Sequence[Path]) -> str:
     return "-".join(hashlib.sha256(ascii(half).encode()).hexdigest() for half in halves)
 
 
-def present_stamp(analysis: Analysis, path: Path) -> str | None:
+def present_stamp(analysis: AnyAnalysis, path: Path) -> str | None:
     """The stamp of the input that starts at `path`, or None if it is not there."""
     try:
         return stamp_of(members(analysis, path))
@@ -79,7 +75,7 @@ def present_stamp(analysis: Analysis, path: Path) -> str | None:
         return None
 
 
-def bundled(analysis: Analysis, sources: Sequence[Input]) -> list[Input]:
+def bundled(analysis: AnyAnalysis, sources: Sequence[Input]) -> list[Input]:
     """Numbered frames become one input, called by their folder if it holds no other."""
     kept: list[Input] = []
     taken: set[Path] = set()
@@ -87,7 +83,7 @@ def bundled(analysis: Analysis, sources: Sequence[Input]) -> list[Input]:
     for source in sources:
         if source.path in taken:
             continue
-        frames = numbered_frames(source.path) if analysis.moving else []
+        frames = analysis.frames(source.path)
         taken.update(frames)
         if 1 < (count := len(named.intersection(frames))) < len(frames):
             problem = f"Only {count} of its {len(frames)} frames are chosen. Choose all of them, "
@@ -107,7 +103,7 @@ def without_shared_folder(names: Sequence[str]) -> list[str]:
 
 
 def gather(
-    analysis: Analysis, typed: Sequence[str], scratch: Path, labelled: bool = False
+    analysis: AnyAnalysis, typed: Sequence[str], scratch: Path, labelled: bool = False
 ) -> list[tuple[set[str], Input]]:
     """The inputs that a command line names, each once, with the arguments that named it."""
 
@@ -139,7 +135,7 @@ def gather(
         if not found:
             return [source(name, path, f"It holds no {analysis.input_noun}. Name another.")]
         found = bundled(analysis, found)
-        is_whole = folder != path or (analysis.moving and numbered_frames(found[0].path))
+        is_whole = folder != path or analysis.frames(found[0].path)
         return [replace(found[0], name=name)] if len(found) == 1 and is_whole else found
 
     def named(text: str) -> Iterator[Input]:

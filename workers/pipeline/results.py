@@ -1,158 +1,219 @@
-"""Finish a job: its summary, and the folder of tables and report that people keep."""
+"""Build a result from rows and reviews: its figures, tables, plots and report.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+There is one way to do that. The model's own result is what `build` gives with no reviews.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Generic, TypeVar
 
 from workers import __version__
-from workers.core.analysis import Action, Analysis, Figure, Findings, Finished, Input, Tables
-from workers.core.errors import about
+from workers.core.analysis import Action, Analysis, AnyAnalysis
+from workers.core.data import Findings, Finished, Input, Setup, Tables, Writer
+from workers.core.interfaces import Correction
 from workers.core.parameters import Parameters
-from workers.core.progress import Progress, within
+from workers.core.progress import Progress, unwatched
+from workers.core.reviews import Checked, Reviews
 from workers.core.summary import FileSummary, Heading, Summary
 from workers.core.tables import by_file, in_order, join
 from workers.core.threads import in_parallel
-from workers.pipeline import running
+from workers.pipeline.running import Outcome
 from workers.reports.overlays import LONGEST_PX, Overlay, draw
-from workers.reports.report import write_report
-from workers.reports.tables import as_detail, write_csv
+from workers.reports.report import report_html
+from workers.reports.tables import as_detail, csv_file
 
-_REPORT_PICTURES, _GALLERY_PX = 48, 800
+P = TypeVar("P", bound=Parameters)
+
+REPORT = "report.html"
+_REPORT_PICTURES, _SMALL_PICTURE_PX = 48, 800
 
 
-def finish(
-    analysis: Analysis,
-    parameters: Parameters,
-    sources: Sequence[Input],
-    outcome: running.Outcome,
-    folder: Path,
-    progress: Progress,
-) -> tuple[Summary, Tables]:
-    """Write the results, and return the summary with any tables that concluding changed.
+@dataclass(frozen=True)
+class Predictions(Generic[P]):
+    """All that an analysis found, before any review. A server stores this."""
 
-    An input with an error gives no rows, and then there is no total.
-    """
-    sources = [replace(s, calibration=outcome.calibrations.get(s.name)) for s in sources]
-    good = [source for source in sources if source.name not in outcome.errors]
-    tables = in_order(outcome.tables, [source.name for source in good])
-    no_total = _why_no_total(sources, outcome)
+    setup: Setup[P]
+    files: Sequence[FileSummary]
+    """Every input, also those that were refused. Figures that are already known are kept."""
+    sources: Sequence[Input]
+    """The inputs that gave rows."""
+    tables: Tables
+    no_total: str | None
+    folder: Path
+    """Where the files of a fitted model are."""
+    fit_notes: Sequence[str] = ()
+    version: str = __version__
+
+
+@dataclass(frozen=True)
+class Result:
+    summary: Summary
+    tables: Tables
+    """The rows of its CSV files."""
+    files: Mapping[str, Writer]
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, writer in self.files.items():
+            (folder / name).write_bytes(writer())
+
+
+def conclude(
+    analysis: Analysis[P], parameters: P, sources: Sequence[Input], outcome: Outcome, folder: Path
+) -> tuple[Predictions[P], Tables]:
+    """Let the engine finish its work. Also returns the tables that this changed."""
+    sources = [replace(each, calibration=outcome.calibrations.get(each.name)) for each in sources]
+    files = [
+        FileSummary(
+            file=source.name,
+            sha256=outcome.checksums.get(source.name),
+            error=outcome.errors.get(source.name),
+            figures={},
+            calibration=source.calibration,
+        )
+        for source in sources
+    ]
+    sources = [source for source in sources if source.name not in outcome.errors]
+    tables, no_total = in_order(outcome.tables, [s.name for s in sources]), _why_no_total(files)
     folder.mkdir(parents=True, exist_ok=True)
-    findings = Findings()
-    if good:
-        findings = analysis.engine.conclude(
-            Finished(good, tables, not no_total), parameters, folder
+    finished = Finished(sources, tables, tables, not no_total, folder)
+    conclusion = analysis.engine.conclude(finished, parameters)
+    changed = join({n: analysis.tables[n] for n in conclusion.changed}, [conclusion.changed])
+    models = [model.record() for model in analysis.engine.models(parameters)]
+    setup, notes = Setup(parameters, models + conclusion.models), conclusion.fit_notes
+    return Predictions(setup, files, sources, tables | changed, no_total, folder, notes), changed
+
+
+def build(
+    analysis: Analysis[P],
+    predictions: Predictions[P],
+    reviews: Reviews | None = None,
+    correction: Correction | None = None,
+    progress: Progress = unwatched,
+) -> Result:
+    """The result, with any reviews applied and any guided check's correction added."""
+    setup, sources, summariser = predictions.setup, predictions.sources, analysis.summariser
+    tables = marked = predictions.tables
+    status: Checked = "unchecked"
+    if reviews or correction:
+        marked = analysis.reviewing.apply(tables, reviews or {}, setup)
+        tables = {n: t[~t["rejected"]] if "rejected" in t else t for n, t in marked.items()}
+        status = analysis.reviewing.status(marked)
+
+    findings, is_complete = Findings(summariser.figures(tables, setup)), not predictions.no_total
+    if sources:
+        fit = predictions.folder, predictions.fit_notes
+        finished = Finished(sources, tables, predictions.tables, is_complete, *fit)
+        findings += summariser.findings(finished, setup)
+    if reviews:
+        findings += analysis.reviewing.findings(tables)
+    if correction and is_complete and status != "fully reviewed":
+        findings, status = (
+            correction.findings(findings.figures, marked) + findings,
+            "sample-checked",
         )
-    joined = join(analysis, [tables | findings.changed]) if findings.changed else {}
-    changed = {name: joined[name] for name in findings.changed}
-    tables |= changed
-    for name, rows in analysis.summary.exported(tables).items():
-        write_csv(rows, folder / f"{name}.csv")
 
-    own_rows = by_file(tables, [source.name for source in good])
-    findings.models[:0] = analysis.engine.models(parameters)
-    records = [model.record() for model in findings.models]
-    files: list[FileSummary] = []
-    for source in sources:
-        progress(len(files) / len(sources) / 2)
-        own = own_rows.get(source.name)
-        figures = analysis.summary.summarise(own, parameters, records) if own else []
-        files.append(
-            FileSummary(
-                file=source.name,
-                sha256=outcome.checksums.get(source.name),
-                error=outcome.errors.get(source.name),
-                figures={figure.key: figure.value for figure in figures},
-                calibration=source.calibration,
-            )
-        )
-    drawn = pictures(analysis, good, own_rows, within(progress, 0.5, 1))
-    findings.figures[:0] = analysis.summary.summarise(tables, parameters, records)
-    summary = _publish(analysis, "analyse", parameters, findings, files, no_total, drawn, folder)
-    return summary, changed
+    exported = {
+        name: rows.filter(["file", *analysis.tables[name], "reviewed", "predicted"])
+        for name, rows in summariser.exported(tables).items()
+    }
+    fitted = (predictions.folder / name for name in analysis.fitted_files)
+    findings.files |= {path.name: path.read_bytes for path in fitted if path.exists()}
+    findings.files |= {f"{name}.csv": partial(csv_file, rows) for name, rows in exported.items()}
+    files = _with_figures(analysis, predictions, tables, reviews or {}, progress)
+    summary = summary_of(analysis.kind, replace(predictions, files=files), findings, status)
+    pictures = partial(_pictures, analysis, sources, tables, progress)
+    return Result(summary, exported, with_report(analysis, "analyse", summary, findings, pictures))
 
 
-def pictures(
-    analysis: Analysis, sources: Sequence[Input], rows: Mapping[str, Tables], progress: Progress
-) -> dict[str, Overlay]:
-    """An input whose file is no longer there has none."""
-    sources = [source for source in sources if not source.problem]
-    longest_px, drawn = LONGEST_PX if len(sources) <= 4 else _GALLERY_PX, {}
+def summary_of(
+    kind: str, predictions: Predictions[P], findings: Findings, status: Checked = "unchecked"
+) -> Summary:
+    totals = [] if predictions.no_total else findings.figures
+    return Summary(
+        kind=kind,
+        version=predictions.version,
+        parameters=predictions.setup.parameters.model_dump(),
+        models=list(predictions.setup.models),
+        headings={f.key: Heading(label=f.label, unit=f.unit) for f in findings.figures},
+        total=None if predictions.no_total else {f.key: f.value for f in totals},
+        no_total=predictions.no_total,
+        checked=status,
+        intervals={f.key: f.interval for f in totals if f.interval},
+        shared_errors={f.key: f.shared_error for f in totals if f.shared_error is not None},
+        notes=findings.notes,
+        fit_notes=list(predictions.fit_notes),
+        details=[as_detail(title, rows) for title, rows in findings.details.items()],
+        plots=findings.plots,
+        files=list(predictions.files),
+        outputs=[*sorted(findings.files), "summary.json", REPORT],
+    )
 
-    def picture(source: Input) -> tuple[str, Overlay]:
-        marks = analysis.picture.marks(rows[source.name])
-        return source.name, draw(analysis.picture.backdrop(source), marks, longest_px)
 
-    for done, (name, overlay) in enumerate(in_parallel(picture, sources[:_REPORT_PICTURES])):
-        progress(done / min(len(sources), _REPORT_PICTURES))
-        drawn[name] = overlay
-    return drawn
-
-
-def figures_as_fields(figures: Sequence[Figure], no_total: str | None) -> dict[str, Any]:
-    return {
-        "headings": {f.key: Heading(label=f.label, unit=f.unit) for f in figures},
-        "total": None if no_total else {f.key: f.value for f in figures},
-        "intervals": {f.key: f.interval for f in figures if f.interval and not no_total},
+def with_report(
+    analysis: AnyAnalysis,
+    action: Action,
+    summary: Summary,
+    findings: Findings,
+    pictures: Callable[[], dict[str, Overlay]] = dict,
+) -> dict[str, Writer]:
+    """The findings' files, and the two that every result has. A plot is drawn only once."""
+    files: dict[str, Writer] = {
+        name: cache(writer) if name in summary.plots else writer
+        for name, writer in findings.files.items()
+    }
+    return files | {
+        "summary.json": lambda: f"{summary.model_dump_json(indent=2)}\n".encode(),
+        REPORT: lambda: report_html(analysis, action, summary, pictures(), files),
     }
 
 
-def learn(
-    analysis: Analysis,
-    action: Action,
-    parameters: Parameters,
-    sources: Sequence[Input],
-    folder: Path,
+def _with_figures(
+    analysis: Analysis[P],
+    predictions: Predictions[P],
+    tables: Tables,
+    reviews: Reviews,
     progress: Progress,
-) -> Summary:
-    """Train or evaluate. One bad input stops it, as a model must not quietly learn from less."""
-    known = []
-    for source in sources:
-        with about(source.name):
-            checksum = running.checked(analysis, source, within(progress, 0, 0))
-        known.append(replace(source, sha256=checksum))
-    files = [FileSummary(file=s.name, sha256=s.sha256, error=None, figures={}) for s in known]
-    folder.mkdir(parents=True, exist_ok=True)
-    keep, progress = action == "train", within(progress, 0, 0.99)
-    findings = analysis.learning.learn(known, parameters, keep, folder, progress)
-    return _publish(analysis, action, parameters, findings, files, None, {}, folder)
+) -> list[FileSummary]:
+    files = {file.file: file for file in predictions.files}
+    names = [
+        n for n, file in files.items() if not file.error and (n in reviews or not file.figures)
+    ]
+    for done, (name, rows) in enumerate(by_file(tables, names).items()):
+        progress(done / len(names) / 2)
+        figures = analysis.summariser.figures(rows, predictions.setup)
+        files[name] = files[name].model_copy(update={"figures": {f.key: f.value for f in figures}})
+    return list(files.values())
 
 
-def _publish(
-    analysis: Analysis,
-    action: Action,
-    parameters: Parameters,
-    findings: Findings,
-    files: list[FileSummary],
-    no_total: str | None,
-    drawn: Mapping[str, Overlay],
-    folder: Path,
-) -> Summary:
-    summary = Summary(
-        kind=analysis.kind,
-        version=__version__,
-        parameters=parameters.model_dump(),
-        models=[model.record() for model in findings.models],
-        **figures_as_fields(findings.figures, no_total),
-        no_total=no_total,
-        notes=findings.notes,
-        details=[as_detail(title, rows) for title, rows in findings.details.items()],
-        plots=findings.plots,
-        files=files,
-        outputs=[*sorted(file.name for file in folder.iterdir()), "summary.json", "report.html"],
-    )
-    write_report(analysis, action, summary, drawn, folder)
-    return summary
+def _pictures(
+    analysis: Analysis[P], sources: Sequence[Input], tables: Tables, progress: Progress
+) -> dict[str, Overlay]:
+    """The result drawn on its first inputs, but for those whose file is no longer there."""
+    shown = [source for source in sources if not source.problem][:_REPORT_PICTURES]
+    rows = by_file(tables, [source.name for source in shown])
+    longest_px, drawn = LONGEST_PX if len(shown) <= 4 else _SMALL_PICTURE_PX, {}
+
+    def picture(source: Input) -> Overlay:
+        marks = analysis.picture.marks(rows[source.name])
+        return draw(analysis.picture.backdrop(source), marks, longest_px)
+
+    for source, overlay in zip(shown, in_parallel(picture, shown), strict=True):
+        drawn[source.name] = overlay
+        progress((1 + len(drawn) / len(shown)) / 2)
+    return drawn
 
 
-def _why_no_total(sources: Sequence[Input], outcome: running.Outcome) -> str | None:
-    if outcome.errors:
+def _why_no_total(files: Sequence[FileSummary]) -> str | None:
+    if any(file.error for file in files):
         return (
             "There is no total, because a total without the refused files would mislead. "
             "Put them right or leave them out, and run the analysis again."
         )
-    seen: dict[str, str] = {}
-    for source in sources:
-        if (first := seen.setdefault(outcome.checksums[source.name], source.name)) != source.name:
-            return f"There is no total, because {source.name} is a copy of {first}. Leave one out."
+    seen: dict[str | None, str] = {}
+    for file in files:
+        if (first := seen.setdefault(file.sha256, file.file)) != file.file:
+            return f"There is no total, because {file.file} is a copy of {first}. Leave one out."
     return None

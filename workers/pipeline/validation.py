@@ -1,20 +1,24 @@
-"""A quick check that a file is whole and readable, for when it arrives."""
+"""Check that a file is whole and readable, and take its checksum."""
 
+import hashlib
 import struct
 from pathlib import Path
 
-from tracker.frames import STILLS
 from workers.catalogue import ANALYSES
+from workers.core.analysis import AnyAnalysis
+from workers.core.data import Input
 from workers.core.errors import InputError
+from workers.core.progress import Progress
 from workers.formats import mrxs
+from workers.pipeline.inputs import members
 
-_TIFFS = (".tif", ".tiff", ".btf", ".svs")
+_PICTURES = (".tif", ".tiff", ".btf", ".svs", ".bmp", ".png", ".jpg", ".jpeg")
 _SMALL_PIXELS = 80_000_000
 """A larger picture can only be a slide, whose pixels are read when it is converted."""
 
 
 def problem_with(path: Path) -> str | None:
-    """What would stop any analysis of it, whatever the settings."""
+    """A quick look, for when a file arrives: what would stop any analysis of it, or None."""
     try:
         _check(path)
     except InputError as error:
@@ -22,6 +26,33 @@ def problem_with(path: Path) -> str | None:
     except OSError as error:
         return f"It cannot be read ({error.strerror}). Check the rights to it."
     return None
+
+
+def check_size(analysis: AnyAnalysis, source: Input) -> None:
+    from workers.formats.tables import MAX_BYTES
+
+    source.check_is_there()
+    if not (size := source.path.stat().st_size):
+        raise InputError("The file is empty. Copy it again.")
+    is_table = source.path.suffix.lower() in analysis.table_suffixes
+    if size > (limit := MAX_BYTES if is_table else analysis.max_bytes or size):
+        raise InputError(f"The file holds over {limit // 10**6:,} MB. Split it.")
+
+
+def checksum_of(analysis: AnyAnalysis, source: Input, progress: Progress) -> str:
+    """The SHA-256 of an input's files. One that is missing or too large is refused."""
+    check_size(analysis, source)
+    path = source.path
+    # The .mrxs file is only a preview, which does not identify its slide.
+    files = list(mrxs.files(path).values()) if mrxs.is_mrxs(path) else members(analysis, path)
+    digest, done, size = hashlib.sha256(), 0, sum(file.stat().st_size for file in files)
+    for file in files:
+        with file.open("rb") as stream:
+            while block := stream.read(2**22):
+                digest.update(block)
+                done += len(block)
+                progress(done / size)
+    return digest.hexdigest()
 
 
 def _check(path: Path) -> None:
@@ -35,12 +66,10 @@ def _check(path: Path) -> None:
 
         with Slide(path):
             pass
-    elif suffix in (*_TIFFS, *STILLS):
+    elif suffix in _PICTURES:
         _check_picture(path)
-    elif suffix in ANALYSES["motility"].suffixes:
-        from tracker.video import Video
-
-        Video(path, fps=1)
+    for analysis in ANALYSES.values():
+        analysis.check_file(path)
 
 
 def _check_picture(path: Path) -> None:

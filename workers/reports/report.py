@@ -1,12 +1,12 @@
-"""A result's summary.json and its self-contained report.html."""
+"""A result as one self-contained HTML page."""
 
 from base64 import b64encode
 from collections.abc import Mapping
-from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from workers.core.analysis import Action, Analysis
+from workers.core.analysis import Action, AnyAnalysis
+from workers.core.data import Writer
 from workers.core.parameters import settings_of
 from workers.core.summary import Summary
 from workers.reports.jpeg import as_jpeg
@@ -17,14 +17,14 @@ _TEMPLATES = Environment(
 )
 
 
-def write_report(
-    analysis: Analysis,
+def report_html(
+    analysis: AnyAnalysis,
     action: Action,
     summary: Summary,
     pictures: Mapping[str, Overlay],
-    folder: Path,
-) -> None:
-    (folder / "summary.json").write_text(summary.model_dump_json(indent=2) + "\n", "utf-8")
+    files: Mapping[str, Writer],
+) -> bytes:
+    """`files` holds the summary's plots, which are written into the page."""
     page = _TEMPLATES.get_template("report.html").render(
         analysis=analysis,
         title=analysis.title_for(action),
@@ -32,11 +32,9 @@ def write_report(
         settings=settings_of(analysis.parameters_for(action)),
         pictures={name: inline(as_jpeg(each.image), "jpeg") for name, each in pictures.items()},
         legend={key: colour for each in pictures.values() for key, colour in each.legend.items()},
-        address=lambda name: inline(
-            (folder / name).read_bytes(), "png" if name.endswith("png") else "jpeg"
-        ),
+        address=lambda name: inline(files[name](), "png" if name.endswith("png") else "jpeg"),
     )
-    (folder / "report.html").write_text(page, "utf-8")
+    return page.encode()
 
 
 def inline(content: bytes, kind: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from io import BytesIO
 from pathlib import Path
 
 import pandas as pd
@@ -19,13 +20,17 @@ def as_shown(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.rename(columns=lambda name: name.replace("_", " ").capitalize())
 
 
-def write_csv(rows: pd.DataFrame, path: Path, digits: int | None = None) -> None:
+def csv_file(rows: pd.DataFrame, digits: int | None = None) -> bytes:
     form = f"%.{digits}g" if digits else None
-    # Python writes a float twice as fast as NumPy does.
-    rows = _for_csv(rows).astype(
-        {} if form else dict.fromkeys(rows.select_dtypes("float64"), object)
-    )
-    rows.to_csv(path, index=False, lineterminator="\n", float_format=form)
+    rows = _for_csv(rows)
+    if not form:  # Python writes a float twice as fast as NumPy does
+        rows = rows.astype(dict.fromkeys(rows.select_dtypes("float64"), object))
+    rows.to_csv(content := BytesIO(), index=False, lineterminator="\n", float_format=form)
+    return content.getvalue()
+
+
+def write_csv(rows: pd.DataFrame, path: Path, digits: int | None = None) -> None:
+    path.write_bytes(csv_file(rows, digits))
 
 
 def as_csv(rows: pd.DataFrame) -> str:

@@ -8,7 +8,7 @@ from datetime import datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from workers.core.analysis import Analysis
+from workers.core.analysis import AnyAnalysis
 from workers.formats.archives import is_zip
 from workers.formats.names import folded, in_natural_order
 from workers.pipeline.inputs import slide_folder, standalone, suited
@@ -51,7 +51,7 @@ def contents(session: Session, sample_id: int) -> list[Item]:
     return sorted(items, key=lambda item: (item.file.position is None, item.file.position))
 
 
-def suitable(analysis: Analysis, items: Sequence[Item], labelled: bool = False) -> list[Item]:
+def suitable(analysis: AnyAnalysis, items: Sequence[Item], labelled: bool = False) -> list[Item]:
     """What an analysis takes by default. A file that the sample sheet asks for is never skipped."""
     names = set(suited(analysis, [item.file.name for item in items], labelled))
     return [item for item in items if item.file.name in names or item.file.presence == "awaited"]

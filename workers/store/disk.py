@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workers.catalogue import ANALYSES
-from workers.core.analysis import Input
 from workers.core.calibration import Calibration
+from workers.core.data import Input
 from workers.store.tables import File, Job, JobInput, Presence
 
 ABSENCES: dict[Presence, str] = {

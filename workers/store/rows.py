@@ -1,24 +1,22 @@
 """Move result rows between tables in memory and in SQL."""
 
-from collections.abc import Mapping
-from dataclasses import replace
 from itertools import repeat
 from typing import Any, cast
 
 import pandas as pd
-from sqlalchemy import ColumnElement, Connection, select, true
+from sqlalchemy import ColumnElement, Connection, false, func, select
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
-from workers.core.analysis import Analysis, Tables
+from workers.core.analysis import AnyAnalysis
+from workers.core.data import POINTS, PointSelection, Tables
 from workers.core.tables import join
 from workers.store.tables import RESULTS
 
 Records = dict[str, tuple[list[str], list[tuple[Any, ...]]]]
 """For each table, its columns and its rows."""
-Condition = ColumnElement[bool]
 
-_BATCH_ROWS = 50_000
+_BATCH_ROWS, _LAST_FRAME = 50_000, 2**31 - 1
 
 
 def as_records(tables: Tables, job_id: int, part_id: int) -> Records:
@@ -57,32 +55,61 @@ def add_rows(connection: Connection, records: Records) -> None:
 
 def read_rows(
     session: Session,
-    analysis: Analysis,
+    analysis: AnyAnalysis,
     job_id: int,
     file: str | None = None,
-    only: Mapping[str, Condition] | None = None,
+    points: PointSelection | None = None,
 ) -> Tables:
-    """A job's rows in the order that they were planned, whichever part finished first.
-
-    `only` gives, by table, a condition that its rows must meet.
-    """
+    """A job's rows in the order that they were planned, whichever part finished first."""
     return {
-        name: read_table(session, analysis, name, job_id, file, (only or {}).get(name, true()))
+        name: read_points(session, analysis, job_id, file, points)
+        if name == POINTS and points
+        else _read(session, analysis, name, job_id, file)
         for name in analysis.tables
     }
 
 
-def read_table(
-    session: Session, analysis: Analysis, name: str, job_id: int, file: str | None, only: Condition
+def read_points(
+    session: Session,
+    analysis: AnyAnalysis,
+    job_id: int,
+    file: str | None,
+    selection: PointSelection,
 ) -> pd.DataFrame:
-    table, alone = RESULTS[name], replace(analysis, tables={name: analysis.tables[name]})
-    columns = [table.c[column] for column in ("file", *analysis.tables[name])]
-    query = select(*columns).where(table.c.job_id == job_id, only)
+    table, frames = RESULTS[POINTS], selection.frames
+    conditions: list[ColumnElement[bool]] = []
+    if isinstance(frames, range):
+        first, last = min(frames.start, _LAST_FRAME), min(frames.stop - 1, _LAST_FRAME)
+        conditions += [table.c.frame.between(first, last)]
+    elif frames is not None:
+        conditions += [table.c.frame.in_(sorted(frames)) if frames else false()]
+    if selection.until_s is not None:
+        conditions += [table.c.time_s <= selection.until_s]
+    if selection.track is not None:
+        conditions += [table.c.track == selection.track]
+    if selection.first_tracks is not None:
+        other = table.alias()
+        tracks = select(other.c.track).filter_by(job_id=job_id, file=file).group_by(other.c.track)
+        first_tracks = tracks.order_by(func.min(other.c.id)).limit(selection.first_tracks)
+        conditions += [table.c.track.in_(first_tracks)]
+    return _read(session, analysis, POINTS, job_id, file, *conditions)
+
+
+def _read(
+    session: Session,
+    analysis: AnyAnalysis,
+    name: str,
+    job_id: int,
+    file: str | None,
+    *conditions: ColumnElement[bool],
+) -> pd.DataFrame:
+    table, schema = RESULTS[name], {name: analysis.tables[name]}
+    columns = [table.c[column] for column in ("file", *schema[name])]
+    query = select(*columns).where(table.c.job_id == job_id, *conditions)
     query = query if file is None else query.where(table.c.file == file)
     batches = []
-    with session.connection().execute(query.order_by(table.c.part_id, table.c.id)) as found:
+    with session.connection().execute(query.order_by(table.c.part_id, table.c.id)) as result:
         # In batches, as rows take several times the memory while they are Python objects.
-        while rows := found.cursor.fetchmany(_BATCH_ROWS):
-            batches.append(join(alone, [{name: pd.DataFrame(rows, columns=list(found.keys()))}]))
-    typed = batches or [join(alone, [])]
-    return pd.concat([batch[name] for batch in typed], ignore_index=True)
+        while rows := result.cursor.fetchmany(_BATCH_ROWS):
+            batches.append(join(schema, [{name: pd.DataFrame(rows, columns=list(result.keys()))}]))
+    return pd.concat([batch[name] for batch in batches or [join(schema, [])]], ignore_index=True)

@@ -5,15 +5,17 @@ from threading import Lock
 
 from cachetools import LRUCache, cached
 
-from workers.core.analysis import Analysis, Input
+from workers.core.analysis import AnyAnalysis
+from workers.core.data import Input
 from workers.core.errors import InputError
 from workers.core.progress import unwatched
 from workers.pipeline.inputs import present_stamp
+from workers.pipeline.validation import checksum_of
 from workers.store.disk import Disk
 from workers.store.tables import JobInput
 
 
-def source_of(disk: Disk, analysis: Analysis, used: JobInput) -> Input:
+def source_of(disk: Disk, analysis: AnyAnalysis, used: JobInput) -> Input:
     """The input, with a `problem` if its file does not hold what was analysed."""
     source, file = disk.input(used), used.file
     if source.problem or used.error or not file:
@@ -36,11 +38,9 @@ def source_of(disk: Disk, analysis: Analysis, used: JobInput) -> Input:
     key=lambda analysis, source, stamp: (analysis.kind, source.path, stamp),
     lock=Lock(),
 )
-def checksum_at(analysis: Analysis, source: Input, _stamp: str | None) -> str | None:
+def checksum_at(analysis: AnyAnalysis, source: Input, _stamp: str | None) -> str | None:
     """A file is read once for each stamp. One that cannot be read has no checksum."""
-    from workers.pipeline.running import checked
-
     try:
-        return checked(analysis, source, unwatched)
+        return checksum_of(analysis, source, unwatched)
     except (InputError, OSError):
         return None

@@ -65,7 +65,7 @@ class Base(DeclarativeBase):
             "ix": "ix_%(table_name)s_%(column_0_N_name)s",
         }
     )
-    type_annotation_map = {  # noqa: RUF012
+    type_annotation_map = {
         str: Text,
         float: Double,
         datetime: DateTime,
@@ -303,8 +303,10 @@ class Job(Base):
     """Whether its results hold a model, which other jobs name as `job-ID`."""
     summary: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
     results_folder: Mapped[str | None]
+    provenance: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
+    """The `Provenance` of a sample's result."""
     series: Mapped[str | None]
-    """The species, model and rules of a sample's total. Totals are compared only if alike."""
+    """Its `series_key`, by which a query finds the totals that may be compared."""
     standing: Mapped[Standing] = mapped_column(default="latest", server_default="latest")
     change: Mapped[str | None]
     """A sentence that says why it is outdated."""
@@ -330,6 +332,8 @@ class JobInput(Base):
     sha256: Mapped[str | None] = mapped_column(index=True)
     stamp: Mapped[str | None]
     """The file's stamp when it was read. An input whose rows were reused has none."""
+    arithmetic: Mapped[str | None]
+    """The precision that its rows were made in."""
     calibration: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
     error: Mapped[str | None]
     file: Mapped[File | None] = relationship(lazy="joined")
@@ -395,7 +399,7 @@ class GroupCheck(Base):
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
     treatment_group: Mapped[str]
     covers: Mapped[dict[str, str]] = mapped_column(JSON)
-    """For each sample's id, a digest of the model and slides that it was drawn from."""
+    """For each sample's id, the `rows_key` of the result that it was drawn from."""
     drawn: Mapped[dict[str, Any]] = mapped_column(JSON)
     created_at: Mapped[Created]
     study: Mapped[Study] = relationship()

@@ -28,3 +28,16 @@ def half_precision(device: torch.device, wanted: bool) -> torch.autocast:
     if device.type == "cuda":
         return torch.autocast("cuda", torch.float16, wanted)
     return torch.autocast("cpu", torch.bfloat16, wanted and has_bfloat16(device))
+
+
+def reduced_precision() -> str:
+    """The arithmetic of a detector's first pass on this machine."""
+    if (device := best_device()).type == "cuda":
+        return "float16"
+    return (
+        "int8"
+        if has_integer_products(device)
+        else "bfloat16"
+        if has_bfloat16(device)
+        else "float32"
+    )

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 class Manifest(BaseModel):
     name: str
-    task: Literal["follicles", "video-heads", "smear-heads", "head-parts", "morphology"]
+    task: str
     network: Literal["PointNet", "MaskNet", "CellNet"]
     architecture: dict[str, Any] = {}
     classes: list[str]

@@ -14,6 +14,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from workers.core.errors import InputError
+from workers.core.summary import ModelRecord
 from workers.vision.cell_net import CellNet
 from workers.vision.device import best_device, has_integer_products
 from workers.vision.integer_net import IntegerNet
@@ -37,10 +38,9 @@ class Model:
         threshold = self.manifest.thresholds.get(species, self.manifest.threshold)
         return replace(self, manifest=self.manifest.model_copy(update={"threshold": threshold}))
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> ModelRecord:
         """What a result stores about the model that made it."""
-        fields = {"name", "counting_rule", "tested_on", "classes", "multi_label", "normal_calls"}
-        return self.manifest.model_dump(include=fields, exclude_none=True) | {"sha256": self.sha256}
+        return ModelRecord(**self.manifest.model_dump(), sha256=self.sha256)
 
 
 def build(manifest: Manifest) -> nn.Module:

@@ -1,12 +1,14 @@
 import json
 import shutil
+from dataclasses import replace
+from io import BytesIO
 
 import pandas as pd
 import pytest
 
 from tests.support.analysing import finish
-from workers.follicles import STAGES, FollicleParameters
-from workers.follicles.ovary import assess
+from workers.core.data import Finished, Input
+from workers.follicles import STAGES, FollicleParameters, engine, ovary
 
 COUNTS = {("a", 1): 10, ("a", 2): 100, ("a", 3): 30, ("b", 1): 50}
 
@@ -20,7 +22,11 @@ def estimate(**settings):
         "follicles": pd.DataFrame(rows, columns=["file", "section", "stage"]),
     }
     parameters = FollicleParameters(species="mouse", **settings)
-    series, findings = assess(tables, ["a", "b"], STAGES, parameters, whole=True)
+    slides = [Input(name, None, None) for name in "ab"]
+    found = Finished(slides, tables, tables, True, None)
+    concluded = tables | engine.conclude(found, parameters).changed
+    findings = ovary.findings(replace(found, tables=concluded), parameters, STAGES)
+    series = pd.read_csv(BytesIO(findings.files["ovary.csv"]()))
     return series, {figure.key: figure.value for figure in findings.figures}, findings
 
 

@@ -190,7 +190,7 @@ def test_a_slide_that_breaks_in_its_last_section_leaves_no_rows(portal, examples
 
 
 def test_a_fault_in_the_program_fails_the_job_and_not_the_worker(portal, smear, monkeypatch):
-    monkeypatch.setattr(engine, "run_together", lambda *_: 1 / 0)
+    monkeypatch.setattr(engine, "run_batch", lambda *_: 1 / 0)
     portal.worker.drain()
     assert "ZeroDivisionError" in portal.job(smear)["error"]
 

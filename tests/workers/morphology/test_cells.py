@@ -6,6 +6,7 @@ from PIL import Image
 
 from tests.support.analysing import analyse, figures, finish, refusal, tables
 from workers.formats.images import read_image
+from workers.morphology import engine
 from workers.morphology.locate import heads_at
 from workers.morphology.shapes_as_text import Explanation
 from workers.morphology.simulation.drawn_sperm import random_sperm
@@ -129,7 +130,15 @@ def test_overlapping_cells_are_set_aside(tmp_path):
     assert cells["excluded"].tolist() == ["overlap"] * 2
 
 
-def test_a_bad_file_among_many_fails_alone(field, tmp_path):
+def test_a_bad_file_among_many_fails_alone(field, tmp_path, monkeypatch):
+    sizes, run_batch = [], engine.run_batch
+
+    def counted(pieces, parameters):
+        rows = run_batch(pieces, parameters)
+        sizes.append(len(pieces))
+        return rows
+
+    monkeypatch.setattr(engine, "run_batch", counted)
     paths = [tmp_path / f"{n}.png" for n in range(9)]
     for path in paths:
         Image.open(field).crop((300, 300, 500, 500)).save(path)
@@ -138,6 +147,11 @@ def test_a_bad_file_among_many_fails_alone(field, tmp_path):
     assert list(outcome.errors) == ["5.png"]
     assert outcome.tables["cells"]["file"].tolist() == [f"{n}.png" for n in range(9) if n != 5]
     assert np.ptp(outcome.tables["cells"]["confidence"]) < 0.002
+    assert sorted(sizes) == [1, 1, 2, 2, 2], "only the bad file's batch is run again singly"
+
+    monkeypatch.setattr(engine, "run_batch", lambda *_: len(0))
+    with pytest.raises(TypeError):
+        analyse("morphology", *paths, **HUMAN, single=True)
 
 
 def test_the_report_shows_what_drove_each_decision(field, tmp_path):

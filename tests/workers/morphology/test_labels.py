@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 from tracker.errors import InputError
-from workers.core.analysis import Input
+from workers.core.data import Input
 from workers.morphology import agreement
 from workers.morphology.training.labels import read_labels
 from workers.vision.training.cross_validation import split

@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from workers.core.data import Setup
 from workers.core.statistics import corrected_share
-from workers.morphology import ANALYSIS, david
+from workers.core.summary import ModelRecord
+from workers.morphology import ANALYSIS, david, summary
 from workers.morphology.settings import MorphologyParameters
-from workers.morphology.summary import defect_profile, notes, summarise
+from workers.morphology.summary import defect_profile, notes
 
 HUMAN = MorphologyParameters(species="human")
 CALLS = {"normal": 850, "abnormal": 830, "found": 800, "false": 60}
@@ -18,8 +20,12 @@ def cells(normal, abnormal, **columns):
     return {"cells": rows.assign(**{k: pd.Series(v) for k, v in columns.items()})}
 
 
+def human_with(models):
+    return Setup(HUMAN, [ModelRecord(name="", tested_on="", sha256="", **each) for each in models])
+
+
 def figures(tables, models=MODELS):
-    return {figure.key: figure for figure in summarise(tables, HUMAN, models)}
+    return {figure.key: figure for figure in summary.figures(tables, human_with(models))}
 
 
 def test_debris_stays_out_of_the_exact_interval():
@@ -51,7 +57,7 @@ def test_false_normals_do_not_carry_a_sample_over_the_limit():
 def test_the_limit_is_compared_with_only_after_review():
     def on_limit(reviewed):
         flags = [True] * reviewed + [False] * (235 - reviewed)
-        return notes(cells(30, 170, reviewed=flags), HUMAN, MODELS)[1]
+        return notes(cells(30, 170, reviewed=flags), human_with(MODELS))[1]
 
     assert "only once" in on_limit(29)
     assert "lies above" in on_limit(30)

@@ -9,7 +9,7 @@ import pandas as pd
 from PIL import Image
 from scipy.spatial import KDTree
 
-from workers.core.analysis import Figure, Findings
+from workers.core.data import Figure, Findings
 from workers.core.images import resize
 from workers.core.types import Array
 from workers.follicles.detection import FAINTEST

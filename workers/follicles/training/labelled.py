@@ -9,8 +9,8 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from workers.core.analysis import Input
 from workers.core.calibration import conflicts
+from workers.core.data import Input
 from workers.core.errors import InputError, about
 from workers.core.progress import Progress, nth
 from workers.core.species import SPECIES

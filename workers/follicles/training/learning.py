@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from workers.core.analysis import AGAINST_CURRENT, Figure, Findings, Input
+from workers.core.data import AGAINST_CURRENT, Figure, Findings, Input
 from workers.core.errors import InputError
 from workers.core.progress import Progress, nth, within
 from workers.follicles import ANALYSIS, FollicleTraining

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from workers.catalogue import ANALYSES
 from workers.core import time_window
-from workers.core.analysis import Input
+from workers.core.data import Input
 from workers.core.errors import InputError
 from workers.jobs.overnight import folders, matching, reconciliation
 from workers.jobs.overnight.folders import Found, Survey

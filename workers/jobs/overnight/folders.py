@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from workers.core.analysis import Analysis, Input
+from workers.core.analysis import AnyAnalysis
+from workers.core.data import Input
 from workers.core.errors import InputError, about
 from workers.formats.archives import is_zip
 from workers.formats.names import Finder, checked_name, folded
@@ -62,7 +63,7 @@ def allowed(folder: Path, roots: Iterable[str]) -> Path:
     return real
 
 
-def survey(folder: Path, analysis: Analysis) -> Survey:
+def survey(folder: Path, analysis: AnyAnalysis) -> Survey:
     inside = [
         path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir()
     ]
@@ -98,12 +99,12 @@ def survey(folder: Path, analysis: Analysis) -> Survey:
     samples = defaultdict(Batch)
     for file in files:
         # A loose slide or video is a sample by itself, but loose photographs are one smear.
-        loose = PurePosixPath(file.name).stem if analysis.batch == 1 else folder.name
+        loose = PurePosixPath(file.name).stem if analysis.pieces_per_part == 1 else folder.name
         samples[file.name.partition("/")[0] if "/" in file.name else loose].files.append(file)
     return Survey(folder, dict(samples), files, unreadable, notes, None)
 
 
-def _found(source: Input, folder: Path, analysis: Analysis) -> Found:
+def _found(source: Input, folder: Path, analysis: AnyAnalysis) -> Found:
     paths = sorted(members(analysis, source.path))
     if not all(path.resolve().is_relative_to(folder) and path.is_file() for path in paths):
         raise InputError("It is not a plain file in the folder. Put the file itself there.")

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Table, delete, func, insert, literal, sele
 from sqlalchemy.orm import Session
 
 from workers.catalogue import ANALYSES, TRAINING_QUEUE
-from workers.core.analysis import Piece
+from workers.core.data import Piece
 from workers.core.parameters import Parameters
 from workers.core.progress import FINISHING, PLANNING, RUNNING
 from workers.core.threads import batches
@@ -46,12 +46,13 @@ def create(session: Session, job: Job, reused: Mapping[str, JobInput] | None = N
     for used in job.inputs:
         if earlier := (reused or {}).get(used.name):
             used.sha256, used.calibration = earlier.sha256, earlier.calibration
+            used.arithmetic = earlier.arithmetic
             for table in (RESULTS[name] for name in analysis.tables):
                 own = (table.c.job_id == earlier.job_id) & (table.c.file == earlier.name)
                 copy_rows(session, table, own, job_id=job.id, file=used.name)
     names = [used.name for used in job.inputs if not used.sha256]
     shared = {"job_id": job.id, "queue": analysis.queue}
-    for batch in batches(names, analysis.batch):
+    for batch in batches(names, analysis.pieces_per_part):
         pieces: list[tuple[str, Piece]] = [(name, {}) for name in batch]
         weight = PLANNING * len(batch) / len(names)
         session.add(Part(step="plan", pieces=pieces, weight=weight, **shared))

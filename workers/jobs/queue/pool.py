@@ -6,7 +6,6 @@ import socket
 from collections.abc import Sequence
 from ctypes import c_bool
 from functools import cache
-from importlib import import_module
 from multiprocessing.sharedctypes import RawArray, RawValue
 
 from billiard.process import current_process
@@ -14,7 +13,7 @@ from celery.signals import worker_shutting_down
 from kombu.transport.sqlalchemy import Transport
 
 from workers.catalogue import ANALYSES
-from workers.core.threads import cores, loan
+from workers.core.threads import cores, sharing_cores
 from workers.jobs.queue import presence
 from workers.jobs.queue.broker import WAKE, celery_app
 from workers.settings import Settings
@@ -33,7 +32,6 @@ def share_cores(available: int, wanted: int | None) -> tuple[int, int]:
 def run_pool(settings: Settings, queues: Sequence[str]) -> None:
     processes, threads = share_cores(available := cores(), settings.processes)
     busy = RawArray(c_bool, processes)
-    loan.most, loan.now = available, lambda: available // max(sum(busy), 1)
     os.environ["GAMETRICS_THREADS"] = str(threads)
     Transport.polling_interval = 0.1  # the embedded broker crashes if given this as an option
 
@@ -47,8 +45,7 @@ def run_pool(settings: Settings, queues: Sequence[str]) -> None:
     from workers.jobs.queue.worker import Worker
 
     for analysis in (each for each in ANALYSES.values() if each.queue in queues):
-        for name in (f"workers.{analysis.kind}.engine", *analysis.late_imports):
-            import_module(name)
+        analysis.preload()
     gc.freeze()  # else each child's collector would copy their pages
     gpus = torch.cuda.device_count()  # unlike `is_available`, this does not start CUDA
     about = f"{'CUDA GPU' if gpus else 'CPU'}; {available} cores in {processes} processes"
@@ -63,7 +60,9 @@ def run_pool(settings: Settings, queues: Sequence[str]) -> None:
         place = vars(current_process())["index"]
         busy[place] = True
         try:
-            worker().drain()
+            # A busy process borrows the cores of those that are idle.
+            with sharing_cores(available, lambda: available // max(sum(busy), 1)):
+                worker().drain()
         finally:
             busy[place] = False
 

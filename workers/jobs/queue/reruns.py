@@ -7,12 +7,12 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from tracker.frames import numbered_frames
-from workers import __version__
 from workers.catalogue import ANALYSES
-from workers.core.analysis import Analysis, Input
+from workers.core.analysis import AnyAnalysis
+from workers.core.data import Input
 from workers.core.errors import InputError
 from workers.core.parameters import settings_of
+from workers.core.provenance import Provenance
 from workers.follicles import places
 from workers.formats.names import Finder
 from workers.pipeline.inputs import bundled, present_stamp, without_shared_folder
@@ -28,7 +28,7 @@ def present_files(disk: Disk, kind: str, items: Sequence[Item], earlier: Job | N
     """
     analysis, used = ANALYSES[kind], {file_id for _, file_id in _followed(earlier, items)}
     uploads = (item.file for item in items if item.file.id in used and not item.file.origin)
-    frames = {path for f in uploads if analysis.moving for path in numbered_frames(disk.path(f))}
+    frames = {path for f in uploads for path in analysis.frames(disk.path(f))}
     used |= {
         item.file.id
         for item in suitable(analysis, items)
@@ -52,7 +52,7 @@ def present_inputs(
     return [JobInput(name=name, file_id=file_id) for file_id, name in names.items()]
 
 
-def frames_joined(disk: Disk, analysis: Analysis, files: Mapping[str, File]) -> dict[str, File]:
+def frames_joined(disk: Disk, analysis: AnyAnalysis, files: Mapping[str, File]) -> dict[str, File]:
     """The files by name, with one for each video that was uploaded as numbered frames."""
     paths = {name: disk.path(file) for name, file in files.items() if not file.origin}
     uploads = bundled(analysis, [Input(name, path, path) for name, path in paths.items()])
@@ -83,7 +83,7 @@ def own_settings(earlier: Job, items: Sequence[Item], inputs: Sequence[JobInput]
     moved = {used.name: now[key] for used, key in _followed(earlier, items) if key in now}
     numbers = {n: moved[u.name][0] for n, u in enumerate(earlier.inputs, 1) if u.name in moved}
     settings: dict[str, Any] = {}
-    for setting in settings_of(ANALYSES[earlier.kind].parameters):
+    for setting in settings_of(ANALYSES[earlier.kind].parameters_for("analyse")):
         value = earlier.parameters.get(setting.name)
         if value and setting.kind == "inputs":
             settings[setting.name] = [moved[name][1] for name in value if name in moved]
@@ -96,35 +96,24 @@ def own_settings(earlier: Job, items: Sequence[Item], inputs: Sequence[JobInput]
 def reusable(session: Session, job: Job, inputs: Sequence[JobInput]) -> dict[str, JobInput]:
     """By name, a finished input of the study whose content and rows would be the same."""
     checksums = _checksums(session, job.kind, inputs)
-    finished = select(JobInput, Job.parameters).join(Job).filter_by(study_id=job.study_id)
-    finished = finished.filter_by(kind=job.kind, version=__version__).where(
-        Job.sample_id.is_not(None),
-        Job.results_folder.is_not(None),
-        JobInput.error.is_(None),
-        JobInput.sha256.in_(set(checksums.values())),
+    settings = ANALYSES[job.kind].parameters.row_settings(job.parameters)
+    finished = (
+        select(JobInput, Job.provenance)
+        .join(Job)
+        .where(
+            Job.study_id == job.study_id,
+            Job.kind == job.kind,
+            Job.results_folder.is_not(None),
+            JobInput.error.is_(None),
+            JobInput.sha256.in_(set(checksums.values())),
+        )
     )
-    found = {
-        (used.sha256, _as_rows_depend_on(job.kind, parameters, used.name)): used
-        for used, parameters in session.execute(finished.order_by(JobInput.id))
+    by_checksum = {
+        used.sha256: used
+        for used, provenance in session.execute(finished.order_by(JobInput.id))
+        if provenance and Provenance(**provenance).is_reusable_for(settings)
     }
-    wanted = {
-        name: (checksum, _as_rows_depend_on(job.kind, job.parameters, name))
-        for name, checksum in checksums.items()
-    }
-    return {name: found[key] for name, key in wanted.items() if key in found}
-
-
-def _as_rows_depend_on(kind: str, parameters: Mapping[str, Any], name: str) -> str:
-    model = ANALYSES[kind].parameters
-    values = []
-    for setting in (s for s in settings_of(model) if s.name not in model.summary_only):
-        value = parameters.get(setting.name, setting.default)
-        if setting.kind == "inputs":
-            value = name in value
-        elif setting.kind == "override":
-            value = value is False and bool(parameters[setting.name.removeprefix("override_")])
-        values.append(value)
-    return repr([values, bool(parameters.get("control"))])
+    return {name: by_checksum[key] for name, key in checksums.items() if key in by_checksum}
 
 
 def _checksums(session: Session, kind: str, inputs: Sequence[JobInput]) -> dict[str, str]:

@@ -8,15 +8,16 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session, joinedload
 
 from workers.catalogue import ANALYSES
-from workers.core.analysis import Input
 from workers.core.calibration import Calibration, conflicts
+from workers.core.data import Input
 from workers.core.errors import InputError, about
 from workers.core.progress import Progress, within
 from workers.core.summary import Summary
 from workers.core.threads import batches
 from workers.jobs.queue import lifecycle
-from workers.pipeline import results, running
+from workers.pipeline import learning, results, running
 from workers.pipeline.inputs import present_stamp
+from workers.pipeline.validation import checksum_of
 from workers.store import rows
 from workers.store.database import Database
 from workers.store.disk import Disk, discard
@@ -87,7 +88,9 @@ class Work:
             planning = select(Part.id).filter_by(job_id=job.id, step="plan")
             if not session.scalar(planning.where(Part.state.in_(UNFINISHED)).limit(1)):
                 lifecycle.refuse(session, job, self._conflicts(job.inputs))
-            lifecycle.add_planned(session, self.part, batches(pieces, self.analysis.batch))
+            lifecycle.add_planned(
+                session, self.part, batches(pieces, self.analysis.pieces_per_part)
+            )
 
         return write
 
@@ -99,8 +102,13 @@ class Work:
         outcome = running.run(self.analysis, self.parameters, pieces, progress)
         records = rows.as_records(outcome.tables, self.part.job_id, self.part.id)
 
+        arithmetic = {source.name: self.analysis.engine.arithmetic(source) for source, _ in pieces}
+
         def write(session: Session, job: Job) -> None:
             rows.add_rows(session.connection(), records)
+            for used in (used for used in self.inputs if used.name in arithmetic):
+                ran = update(JobInput).filter_by(id=used.id)
+                session.execute(ran.values(arithmetic=arithmetic[used.name]))
             lifecycle.refuse(session, job, outcome.errors)
 
         return write
@@ -118,9 +126,11 @@ class Work:
             )
         # Rows that were reused are whole without their file, which only the pictures need.
         sources = [source_of(self.disk, self.analysis, used) for used in self.inputs]
-        summary, changed = results.finish(
-            self.analysis, self.parameters, sources, outcome, self.folder, progress
+        predictions, changed = results.conclude(
+            self.analysis, self.parameters, sources, outcome, self.folder
         )
+        result = results.build(self.analysis, predictions, progress=progress)
+        result.save(self.folder)
         records = rows.as_records(changed, self.part.job_id, self.part.id)
 
         def write(session: Session, job: Job) -> None:
@@ -128,7 +138,7 @@ class Work:
                 session.execute(delete(table).where(table.c.job_id == job.id))
             rows.add_rows(session.connection(), records)
             lifecycle.refuse(session, job, late)
-            self._close(job, summary)
+            self._close(job, result.summary)
             unfiled = select(StoredReview.sha256).filter_by(file_id=None, kind=job.kind).distinct()
             waiting = set(session.scalars(unfiled)) if job.sample_id else set()
             for used in (used for used in job.inputs if used.sha256 in waiting):
@@ -143,15 +153,16 @@ class Work:
             sources = [self._reviewed(used, within(progress, 0, 0)) for used in self.inputs]
             if not (sources := [source for source in sources if source.reviews]):
                 raise InputError("The reviews have been undone, or their files have changed.")
-        summary = results.learn(
+        result = learning.learn(
             self.analysis, self.action, self.parameters, sources, self.folder, progress
         )
-        return lambda _, job: self._close(job, summary)
+        result.save(self.folder)
+        return lambda _, job: self._close(job, result.summary)
 
     def _reviewed(self, used: JobInput, progress: Progress) -> Input:
         source, sample_id = self.sources[used.name], used.file.sample_id if used.file else 0
         with about(source.name):
-            checksum = running.checked(self.analysis, source, progress)
+            checksum = checksum_of(self.analysis, source, progress)
         with self.database.read() as session:
             found = read_reviews(session, self.analysis.kind, [sample_id], checksum)
         return replace(source, reviews=found.get((sample_id, checksum), ()))
@@ -161,8 +172,11 @@ class Work:
         job.state, job.finished_at = "failed" if refusals else "done", utc_now()
         job.summary, job.results_folder = summary.model_dump(mode="json"), self.folder.name
         job.version, job.made_model = summary.version, self.analysis.model_file in summary.outputs
-        job.model_sha256 = summary.models[0]["sha256"] if summary.models else None
-        job.series = self.analysis.series(job.summary) if job.sample_id else None
+        job.model_sha256 = summary.model.sha256 if summary.models else None
+        if job.sample_id:
+            arithmetic = [used.arithmetic for used in self.inputs if used.arithmetic]
+            provenance = self.analysis.provenance(summary, arithmetic)
+            job.provenance, job.series = provenance.model_dump(), provenance.series_key
         if refusals:
             more = f" {len(refusals) - 1} more were refused." if len(refusals) > 1 else ""
             job.error = refusals[0] + more

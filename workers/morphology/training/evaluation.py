@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from workers.core.analysis import Figure, Findings
+from workers.core.data import Figure, Findings
 from workers.core.statistics import share
 from workers.morphology import agreement, david
 from workers.morphology.training.labels import Labels

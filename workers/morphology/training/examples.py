@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from workers.core.analysis import Input
+from workers.core.data import Input
 from workers.core.errors import InputError, about
 from workers.core.progress import Progress
 from workers.core.threads import in_parallel

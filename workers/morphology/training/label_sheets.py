@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workers.core.analysis import Input
+from workers.core.data import Input
 from workers.core.errors import InputError, about
 from workers.core.reviews import places
 from workers.formats.names import Finder

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from workers.core.analysis import Input
+from workers.core.data import Input
 from workers.core.errors import InputError
 from workers.core.types import Array
 from workers.morphology import ANALYSIS, david

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from workers.core.analysis import Input
+from workers.core.data import Input
 from workers.core.progress import Progress, nth
 from workers.morphology.settings import MorphologyTraining
 from workers.morphology.training.backbone_recipe import cell_backbone

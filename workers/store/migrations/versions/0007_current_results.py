@@ -140,30 +140,21 @@ def _fill_pickups(
 
 
 def _set_standings(connection: sa.Connection, tables: Mapping[str, sa.Table]) -> None:
-    """Also the series of motility, in which a mix of frame rates is now one of its own."""
     jobs, files, inputs = tables["jobs"], tables["files"], tables["job_inputs"]
     newest = sa.select(sa.func.max(jobs.c.id)).group_by(jobs.c.sample_id, jobs.c.kind)
     of_sample = jobs.c.sample_id.is_not(None)
     replaced = jobs.update().where(of_sample, jobs.c.id.not_in(newest.correlate(None)))
     connection.execute(replaced.values(standing="replaced"))
-    for key in connection.scalars(sa.select(jobs.c.id).where(of_sample)).all():
-        job, values = connection.execute(sa.select(jobs).filter_by(id=key)).one(), {}
-        if job.kind == "motility" and job.summary:
-            values["series"] = ANALYSES[job.kind].series(job.summary)
-        if job.standing == "latest":
-            held = sa.select(files.c.name, files.c.created_at).filter_by(sample_id=job.sample_id)
-            arrivals = dict(connection.execute(held).all())
-            names = suited(ANALYSES[job.kind], standalone([n for n in arrivals if not is_zip(n)]))
-            changes = [f"{n} has been added" for n in names if arrivals[n] > job.created_at]
-            gone = sa.select(inputs.c.name).filter_by(job_id=key, file_id=None)
-            changes += [f"{name} has been removed" for name in connection.scalars(gone)]
-            if changes:
-                values |= {
-                    "standing": "outdated",
-                    "change": f"{changes[0]} since this analysis began.",
-                }
-        if values:
-            connection.execute(jobs.update().filter_by(id=key).values(values))
+    latest = sa.select(jobs.c.id, jobs.c.sample_id, jobs.c.kind, jobs.c.created_at)
+    for job in connection.execute(latest.where(of_sample, jobs.c.standing == "latest")).all():
+        held = sa.select(files.c.name, files.c.created_at).filter_by(sample_id=job.sample_id)
+        arrivals = dict(connection.execute(held).all())
+        names = suited(ANALYSES[job.kind], standalone([n for n in arrivals if not is_zip(n)]))
+        changes = [f"{name} has been added" for name in names if arrivals[name] > job.created_at]
+        gone = sa.select(inputs.c.name).filter_by(job_id=job.id, file_id=None)
+        if changes := changes + [f"{name} has been removed" for name in connection.scalars(gone)]:
+            values = {"standing": "outdated", "change": f"{changes[0]} since this analysis began."}
+            connection.execute(jobs.update().filter_by(id=job.id).values(values))
 
 
 def _fold_groups(connection: sa.Connection, tables: Mapping[str, sa.Table]) -> None:
