@@ -83,7 +83,7 @@ def _read_tissue_s(sections: pd.DataFrame) -> float:
         x = np.arange(left, right) * SIDE
         for y in np.arange(top, bottom) * SIDE:
             centres = np.column_stack([x, np.full(len(x), y)]) + SIDE / 2
-            if len(inside := x[Section(0, outline.tolist(), 0, 0).holds(centres)]):
+            if len(inside := x[Section(0, outline.tolist(), 0, 0).contains(centres)]):
                 reads.append((opened(row["file"]), (inside[0], y), (len(inside) * SIDE, SIDE)))
     return timed(
         lambda: sum(1 for _ in in_parallel(lambda r: r[0].read_region(r[1], 0, r[2]), reads))

@@ -132,7 +132,9 @@ def scaling(folder: Path) -> None:
     def network(threads: int) -> float:
         with ThreadPoolExecutor(threads) as pool:
             return timed(
-                lambda: list(pool.map(lambda _: detect(model, tile, rough=True), range(30)))
+                lambda: list(
+                    pool.map(lambda _: detect(model, tile, reduced_precision=True), range(30))
+                )
             )[0]
 
     alone, both = (min(network(threads) for _ in range(2)) for threads in (1, 2))

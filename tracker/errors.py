@@ -16,7 +16,7 @@ class NamedInputError(InputError):
 
 
 @contextmanager
-def about(name: str) -> Iterator[None]:
+def prefix_errors(name: str) -> Iterator[None]:
     """Put a file's name in front of the errors that it causes."""
     try:
         yield

@@ -76,7 +76,7 @@ class Classifier:
     def standardised(self, described: Array) -> Array:
         return np.asarray((described[:, 1:] - self.centre) / self.scale)
 
-    def judge(self, described: Array) -> tuple[Array, Array]:
+    def predict(self, described: Array) -> tuple[Array, Array]:
         """The share of voters that say hyperactivated, and the verdict."""
         features = self.standardised(described)
         vote = self.voters.share(features)
@@ -85,13 +85,14 @@ class Classifier:
 
     @property
     def control_percent(self) -> float:
-        return float(100 * self.judge(self.control)[1].mean())
+        return float(100 * self.predict(self.control)[1].mean())
 
     @cached_property
     def p_value(self) -> float:
         """Fisher's exact test that the treated group holds more hyperactivated tracks."""
         (usual, control), (found, treated) = (
-            (int(self.judge(group)[1].sum()), len(group)) for group in (self.control, self.treated)
+            (int(self.predict(group)[1].sum()), len(group))
+            for group in (self.control, self.treated)
         )
         return float(hypergeom.sf(found - 1, control + treated, usual + found, treated))
 
@@ -116,7 +117,7 @@ class Classifier:
         along = pd.DataFrame(np.vstack(windows), columns=["start_s", "end_s", "vcl", *FEATURES])
         for table in (whole, along):
             described = table[["vcl", *FEATURES]].to_numpy(float)
-            vote, verdict = self.judge(described)
+            vote, verdict = self.predict(described)
             table["vote"] = np.where(np.isnan(described[:, 0]), np.nan, vote)
             table["hyperactivated"] = pd.array(verdict & separates, "boolean")
         whole.loc[whole["motile"].astype(bool) & whole["vote"].isna(), "hyperactivated"] = pd.NA

@@ -9,7 +9,7 @@ import click
 from server.cli.options import FOLDER, commands_for, read_request
 from server.cli.output import conclude, progress_bar
 from workers.core.analysis import Action, Analysis
-from workers.core.errors import InputError, about
+from workers.core.errors import InputError, prefix_errors
 from workers.core.summary import Summary
 from workers.pipeline.inputs import members
 
@@ -37,7 +37,7 @@ def send(
     with Client(url, token) as client, TemporaryDirectory() as scratch:
         parameters, sources = read_request(analysis, action, options, Path(scratch))
         for source in sources:
-            with about(source.name):
+            with prefix_errors(source.name):
                 source.check_is_there()
         paths = {source.name: members(analysis, source.path) for source in sources}
         name = sample or Path(options["inputs"][0]).resolve().stem

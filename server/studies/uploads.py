@@ -22,7 +22,7 @@ from tracker.frames import numbered_frames
 from workers.catalogue import ANALYSES
 from workers.core.errors import InputError
 from workers.formats import archives
-from workers.formats.names import checked_name, folded
+from workers.formats.names import folded, validate_name
 from workers.jobs.overnight import reconciliation
 from workers.pipeline.inputs import slide_folder, standalone
 from workers.pipeline.validation import problem_with
@@ -43,7 +43,7 @@ def reserve(lab: Lab, sample_id: int, name: str, size: int, replace: bool = Fals
     A whole file of that name stays until this one has arrived. It is then replaced if it is
     damaged, or if `replace` says so. Otherwise the two must turn out to be the same.
     """
-    key = folded(checked_name(name))
+    key = folded(validate_name(name))
     if size > min(MAX_BYTES, _room(lab)):
         raise RequestEntityTooLarge(
             f"{name} is over {MAX_BYTES // 10**9} GB, or over the server's free disk space."
@@ -237,7 +237,7 @@ def _unpack(lab: Lab, packed: File) -> None:
             files = [
                 File(
                     sample_id=packed.sample_id,
-                    name=(name := checked_name(f"{packed.name}/{inner}")),
+                    name=(name := validate_name(f"{packed.name}/{inner}")),
                     folded_name=folded(name),
                     size=Path(scratch, "files", inner).stat().st_size,
                     complete=True,

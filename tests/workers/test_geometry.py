@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
-from workers.core.images import resize, view
+from workers.core.images import resize, rotated_crop
 from workers.follicles import detection, outlines
 from workers.follicles.sections import Section
 from workers.formats.slides import Box
@@ -92,7 +92,7 @@ def test_points_follow_their_image_when_it_is_resized(seed, width, height):
 @given(SEEDS, st.floats(0, 6.28), st.floats(0.3, 1.5))
 def test_a_view_is_centred_and_turned_as_it_says(seed, angle, zoom):
     centre = np.random.default_rng(seed).uniform(80, 120, 2)
-    seen = view(spot(centre + 12 * direction(angle), (200, 200)), centre, angle, zoom, 104)
+    seen = rotated_crop(spot(centre + 12 * direction(angle), (200, 200)), centre, angle, zoom, 104)
     assert centre_of_light(seen) == pytest.approx((51.5 + 12 * zoom, 51.5), abs=0.15)
 
 

@@ -3,6 +3,6 @@
 It is the tracker library's class, so that one `except` catches a bad video and a bad slide alike.
 """
 
-from tracker.errors import InputError, about
+from tracker.errors import InputError, prefix_errors
 
-__all__ = ["InputError", "about"]
+__all__ = ["InputError", "prefix_errors"]

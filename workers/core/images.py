@@ -27,7 +27,7 @@ def rescale(image: Array, factor: float, quickly: bool = False) -> Array:
     return (resize_quickly if quickly else resize)(image, width, height)
 
 
-def view(
+def rotated_crop(
     image: Array, centre: Array, angle: float, zoom: float, side: int, beyond: Array | None = None
 ) -> Array:
     """A square around `centre`, turned so that `angle` (radians) points right.

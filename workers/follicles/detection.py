@@ -59,12 +59,12 @@ def scan_section(
         scanned.append(found[found.score >= (threshold or model.manifest.threshold)])
         progress(len(scanned) / len(tiles))
     follicles = _merge_repeats(Points.join(scanned), primordial_px)
-    follicles = follicles[section.holds(follicles.xy)]
+    follicles = follicles[section.contains(follicles.xy)]
     return follicles[np.lexsort(follicles.xy.T)]
 
 
 def _propose(model: Model, image: Array) -> Points:
-    found = detect(model, image, threshold=FAINTEST, rough=True)
+    found = detect(model, image, threshold=FAINTEST, reduced_precision=True)
     return _merge_repeats(found, model.manifest.object_px)
 
 
@@ -73,7 +73,7 @@ def _judge(model: Model, image: Array, proposed: Points) -> Points:
     sure = proposed.score >= _CERTAIN
     judged, small = [proposed[sure]], proposed.size < 2 * model.manifest.object_px
     for chosen, side in ((small, 96), (~small, 160)):
-        seen = look_closely(model, image, proposed.xy[chosen & ~sure], side, rough=True)
+        seen = look_closely(model, image, proposed.xy[chosen & ~sure], side, reduced_precision=True)
         close = np.abs(seen.score - model.manifest.threshold) < _ROUNDING
         judged += [seen[~close], look_closely(model, image, seen.xy[close], side)]
     return Points.join(judged)

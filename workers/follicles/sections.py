@@ -50,7 +50,7 @@ class Section:
                 tiles.append(trimmed)
         return tiles
 
-    def holds(self, xy: Array, slack: float = 0) -> Array:
+    def contains(self, xy: Array, slack: float = 0) -> Array:
         """Whether each point is in the section, or within `slack` of it."""
         return inside(self.outline, xy, self.slack + slack)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from workers.core.errors import InputError
-from workers.formats.names import checked_name, folded, is_clutter
+from workers.formats.names import folded, is_clutter, validate_name
 
 MAX_FILES = 100_000
 MAX_EXPANSION = 200
@@ -26,7 +26,7 @@ def unpack(path: Path, folder: Path, spare_bytes: int = 0) -> list[str]:
     with _opened(path) as archive:
         named = [(_name(entry).replace("\\", "/"), entry) for entry in archive.infolist()]
         files = {
-            checked_name(name.removeprefix("./")): entry
+            validate_name(name.removeprefix("./")): entry
             for name, entry in named
             if not name.endswith("/")
         }

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from workers.core.errors import InputError
 
 
-def checked_name(name: str) -> str:
+def validate_name(name: str) -> str:
     """A path that stays inside the folder that it is put in."""
     parts = name.split("/")
     if (
@@ -35,7 +35,7 @@ def in_natural_order(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name), name))
 
 
-class Finder:
+class FileFinder:
     """Finds files as a table names them: in any letter case, with or without folder and suffix."""
 
     def __init__(self, names: Iterable[str]) -> None:

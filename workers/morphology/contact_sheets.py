@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from workers.core.analysis import Finished
-from workers.core.images import view
+from workers.core.images import rotated_crop
 from workers.core.threads import in_parallel
 from workers.core.types import Array
 from workers.formats.images import read_image
@@ -19,7 +19,7 @@ _GLOW = np.array([255, 190, 0])
 
 def portrait(image: Array, seen: Explanation, side: int, explained: bool) -> Array:
     """The cell pointing right. If `explained`, what drove the decision glows and the rest dims."""
-    crop = view(image, seen.xy, seen.angle, side / seen.side, side, np.full(3, 235))
+    crop = rotated_crop(image, seen.xy, seen.angle, side / seen.side, side, np.full(3, 235))
     if not explained:
         return crop
     heat = cv2.resize(seen.heat, (side, side), interpolation=cv2.INTER_CUBIC).clip(0, 1)[..., None]

@@ -14,15 +14,15 @@ from workers.core.progress import Progress
 from workers.core.species import SPECIES
 from workers.core.types import Array
 from workers.morphology import ANALYSIS, contact_sheets, david
-from workers.morphology.framing import Frame, frame
-from workers.morphology.locate import FEWEST_PIXELS, find_in, outlined, read_smear
-from workers.morphology.measures import measure, set_aside
+from workers.morphology.framing import CropGeometry, crop_geometry
+from workers.morphology.locate import FEWEST_PIXELS, locate_heads, read_smear, segment_heads
+from workers.morphology.measures import exclusion_reasons, measure
 from workers.morphology.outline import Head
 from workers.morphology.settings import MorphologyParameters
 from workers.morphology.shapes_as_text import Explanation, write_path
 from workers.morphology.summary import defect_profile, notes
 from workers.morphology.tails import Tail, trace_tails
-from workers.vision.classifier import Decisions, classify, crop_px
+from workers.vision.classifier import Predictions, classify, crop_px
 from workers.vision.manifest import Manifest
 from workers.vision.model_files import Model, load, shipped
 
@@ -35,7 +35,7 @@ _ROOM_FOR_A_TAIL = 9
 class _Cell:
     row: dict[str, Any]
     measured: dict[str, float]
-    views: list[tuple[Frame, Array]]
+    views: list[tuple[CropGeometry, Array]]
     """For each classifier, where it looks and what it sees. A cell that is set aside has none."""
 
 
@@ -87,7 +87,7 @@ def run_together(pieces: Sequence[tuple[Input, Piece]], parameters: MorphologyPa
             cell.row["excluded"] = "debris"
             continue
         seen, side = cell.views[0][0], crop_px(classifiers[0])
-        explained = Explanation(seen.xy, seen.angle, side / seen.zoom, decided.heat[index])
+        explained = Explanation(seen.xy, seen.angle, side / seen.zoom, decided.heatmaps[index])
         cell.row["explanation"] = explained.write()
         cell.row.update(_verdict(classifiers[0].manifest, decided, index, cell.measured, limits))
     columns = ["file", *ANALYSIS.tables["cells"]]
@@ -101,9 +101,13 @@ def _photographs(
     sources, found = [], []
     for count, (source, piece) in enumerate(pieces, 1):
         sources.append(source)
-        found.append((image := read_smear(source.path), find_in(image, piece["head_px"], single)))
+        found.append(
+            (image := read_smear(source.path), locate_heads(image, piece["head_px"], single))
+        )
         if count == len(pieces) or image.nbytes > _SMALL_BYTES:
-            yield from zip(sources, (image for image, _ in found), outlined(found), strict=True)
+            yield from zip(
+                sources, (image for image, _ in found), segment_heads(found), strict=True
+            )
             sources, found = [], []
 
 
@@ -120,7 +124,7 @@ def _cells(
     tails: Sequence[Tail | None] = [None] * len(heads)
     if max(image.shape) > _ROOM_FOR_A_TAIL * typical:
         tails = trace_tails(image, heads, typical)
-    reasons = [None] if parameters.single else set_aside(heads, image)
+    reasons = [None] if parameters.single else exclusion_reasons(heads, image)
 
     def cell(head: Head, tail: Tail | None, reason: str | None) -> _Cell:
         row = {
@@ -136,29 +140,29 @@ def _cells(
         }
         views = []
         for model in [] if reason else classifiers:
-            seen = frame(head, image, model.manifest, crop_px(model))
+            seen = crop_geometry(head, image, model.manifest, crop_px(model))
             views.append((seen, seen.crop(image, head.background, crop_px(model))))
         return _Cell(row, measure(head, tail, typical, parameters.mpp), views)
 
     return list(map(cell, heads, tails, reasons))
 
 
-def _top(manifest: Manifest, decided: Decisions, index: int) -> str:
-    return manifest.classes[int(decided.chances[index].argmax())]
+def _top(manifest: Manifest, decided: Predictions, index: int) -> str:
+    return manifest.classes[int(decided.probabilities[index].argmax())]
 
 
 def _verdict(
     manifest: Manifest,
-    decided: Decisions,
+    decided: Predictions,
     index: int,
     measured: dict[str, float],
     limits: david.Limits,
 ) -> dict[str, Any]:
     """A class that the model was taught takes the place of its rule."""
-    chances, found = decided.chances[index], david.by_rules(measured, limits)
-    label, confidence = _top(manifest, decided, index), chances.max()
+    probabilities, found = decided.probabilities[index], david.by_rules(measured, limits)
+    label, confidence = _top(manifest, decided, index), probabilities.max()
     if manifest.multi_label:
-        taught = dict(zip(manifest.classes, chances.tolist(), strict=True))
+        taught = dict(zip(manifest.classes, probabilities.tolist(), strict=True))
         least = 0.5
         if taught.pop(david.SEVERAL, 0) >= 0.5:  # then it has at least the likeliest two
             least = min([least, *sorted(taught.values())[-2:]])

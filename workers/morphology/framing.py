@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from workers.core.images import view
+from workers.core.images import rotated_crop
 from workers.core.types import Array
 from workers.morphology.outline import Head
 from workers.reports.drawing import direction
@@ -14,23 +14,23 @@ from workers.vision.manifest import Manifest
 
 
 @dataclass(frozen=True)
-class Frame:
+class CropGeometry:
     xy: Array
     angle: float
     zoom: float
 
     def crop(self, image: Array, background: Array, side: int) -> Array:
         """Neither the size of the photograph nor the colour of its background is left in it."""
-        seen = view(image, self.xy, self.angle, self.zoom, side, background)
+        seen = rotated_crop(image, self.xy, self.angle, self.zoom, side, background)
         return cv2.transform(seen, np.diag(BACKGROUND / background))
 
 
-def frame(head: Head, image: Array, manifest: Manifest, side: int) -> Frame:
+def crop_geometry(head: Head, image: Array, manifest: Manifest, side: int) -> CropGeometry:
     """An aligned head points right, with its neck in view. A cropped one is only centred."""
     if manifest.framing == "raw":
         extent = np.array(image.shape[1::-1])
-        return Frame((extent - 1) / 2, 0, side / extent.max())
+        return CropGeometry((extent - 1) / 2, 0, side / extent.max())
     zoom = manifest.object_px / head.size
     if manifest.framing == "cropped":
-        return Frame(head.xy, 0, zoom)
-    return Frame(head.xy - direction(head.angle) * head.size * 0.15, head.angle, zoom)
+        return CropGeometry(head.xy, 0, zoom)
+    return CropGeometry(head.xy - direction(head.angle) * head.size * 0.15, head.angle, zoom)

@@ -29,7 +29,7 @@ def read_smear(path: Path) -> Array:
     return image
 
 
-def find_in(image: Array, head_px: float | None, single: bool) -> Points:
+def locate_heads(image: Array, head_px: float | None, single: bool) -> Points:
     detector = load(shipped("smear-heads"), "smear-heads")
     return central_head(detector, image) if single else find_heads(detector, image, head_px)
 
@@ -43,10 +43,10 @@ def heads_at(image: Array, xy: Array) -> list[Head]:
     nearest = found[distances.argmin(1)]
     missed = distances.min(1) > nearest.size / 2
     nearest.xy[missed], nearest.size[missed] = xy[missed], np.median(found.size)
-    return outlined([(image, nearest)])[0]
+    return segment_heads([(image, nearest)])[0]
 
 
-def outlined(found: Sequence[tuple[Array, Points]]) -> list[list[Head]]:
+def segment_heads(found: Sequence[tuple[Array, Points]]) -> list[list[Head]]:
     """The heads of each image. The network is faster on those of several at once."""
     model = load(shipped("head-parts"), "head-parts")
     heads = iter(outline_heads(model, [own for each in found for own in windows(model, *each)]))

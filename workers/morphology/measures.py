@@ -36,7 +36,7 @@ def measure(head: Head, tail: Tail | None, head_px: float, mpp: float | None) ->
     return {name: float(value) for name, value in found.items()}
 
 
-def set_aside(heads: Sequence[Head], image: Array) -> list[str | None]:
+def exclusion_reasons(heads: Sequence[Head], image: Array) -> list[str | None]:
     """For each head, why its shape cannot be judged, if it cannot."""
     xy, lengths = np.array([h.xy for h in heads]), np.array([h.length for h in heads])
     hulls = [cv2.convexHull(head.outline.astype(np.float32)) for head in heads]

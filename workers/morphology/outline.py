@@ -8,7 +8,7 @@ import numpy as np
 from contourpy import LineType, contour_generator
 from scipy.special import expit
 
-from workers.core.images import view
+from workers.core.images import rotated_crop
 from workers.core.threads import batches
 from workers.core.types import Array
 from workers.reports.drawing import TURN, direction, turned
@@ -56,7 +56,7 @@ class Window:
 def windows(model: Model, image: Array, found: Points) -> list[Window]:
     zooms = model.manifest.object_px / found.size
     return [
-        Window(view(image, xy, 0, zoom, WINDOW_PX), xy, zoom)
+        Window(rotated_crop(image, xy, 0, zoom, WINDOW_PX), xy, zoom)
         for xy, zoom in zip(found.xy, zooms, strict=True)
     ]
 

@@ -51,7 +51,9 @@ def find_heads(model: Model, images: Sequence[Array], head_px: float) -> list[Ar
     seen = [level(rescale(image, factor, quickly=True)) for image in images]
     last, found = np.array(seen[0].shape[::-1]) - 1, []
     zoom = np.divide(images[0].shape, seen[0].shape)[::-1]
-    for image, peaks in zip(seen, detect_each(model, seen, _FAINTEST, rough=True), strict=True):
+    for image, peaks in zip(
+        seen, detect_each(model, seen, _FAINTEST, reduced_precision=True), strict=True
+    ):
         heads = suppress(peaks, 0.6 * model.manifest.object_px)
         around = (heads.xy.round().astype(int)[:, None] + _CORE).clip(0, last)
         contrast = image[around[..., 1], around[..., 0]].mean(1) / 100 - 1.28

@@ -56,7 +56,7 @@ def plot_pca(classifier: Classifier, judged: pd.DataFrame, path: Path) -> None:
         features = (
             np.column_stack([x.ravel(), y.ravel()]) @ basis * classifier.scale + classifier.centre
         )
-        verdict = classifier.judge(np.column_stack([np.full(x.size, np.inf), features]))[1]
+        verdict = classifier.predict(np.column_stack([np.full(x.size, np.inf), features]))[1]
         if classifier.separates and 0 < verdict.mean() < 1:
             axes.contour(x, y, verdict.reshape(x.shape), [0.5], colors="k", linewidths=0.8)
         first, second = 100 * sizes[:2] ** 2 / (sizes**2).sum()

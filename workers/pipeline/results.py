@@ -7,7 +7,7 @@ from typing import Any
 
 from workers import __version__
 from workers.core.analysis import Action, Analysis, Figure, Findings, Finished, Input, Tables
-from workers.core.errors import about
+from workers.core.errors import prefix_errors
 from workers.core.parameters import Parameters
 from workers.core.progress import Progress, within
 from workers.core.summary import FileSummary, Heading, Summary
@@ -108,7 +108,7 @@ def learn(
     """Train or evaluate. One bad input stops it, as a model must not quietly learn from less."""
     known = []
     for source in sources:
-        with about(source.name):
+        with prefix_errors(source.name):
             checksum = running.checked(analysis, source, within(progress, 0, 0))
         known.append(replace(source, sha256=checksum))
     files = [FileSummary(file=s.name, sha256=s.sha256, error=None, figures={}) for s in known]

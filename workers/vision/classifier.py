@@ -17,10 +17,10 @@ _BATCH_PIXELS = 32 * 64**2
 
 
 @dataclass(frozen=True)
-class Decisions:
+class Predictions:
     logits: Array
-    chances: Array
-    heat: list[Array]
+    probabilities: Array
+    heatmaps: list[Array]
     """For each crop, a coarse map from 0 to 1."""
 
 
@@ -28,10 +28,10 @@ def crop_px(model: Model) -> int:
     return cast(CellNet, model.network).side
 
 
-def classify(model: Model, crops: Array) -> Decisions:
+def classify(model: Model, crops: Array) -> Predictions:
     network, manifest = cast(CellNet, model.network), model.manifest
     logits = np.empty((len(crops), len(manifest.classes)))
-    heat: list[Array] = []
+    heatmaps: list[Array] = []
     step = max(_BATCH_PIXELS // network.backbone.side**2, 2)
     for start in range(0, len(crops), step):
         rows = slice(start, start + step)
@@ -40,9 +40,11 @@ def classify(model: Model, crops: Array) -> Decisions:
         turns = range(1 if manifest.framing == "aligned" else 4)
         found = [network.explain(batch.rot90(n, (2, 3)), manifest.multi_label) for n in turns]
         logits[rows] = np.mean([votes.cpu().numpy() for votes, _ in found], axis=0)
-        heat.extend(found[0][1].cpu().numpy())
-    return Decisions(logits, chances(logits / manifest.temperature, manifest.multi_label), heat)
+        heatmaps.extend(found[0][1].cpu().numpy())
+    return Predictions(
+        logits, to_probabilities(logits / manifest.temperature, manifest.multi_label), heatmaps
+    )
 
 
-def chances(logits: Array, is_multi: bool) -> Array:
+def to_probabilities(logits: Array, is_multi: bool) -> Array:
     return np.asarray(expit(logits) if is_multi else softmax(logits, axis=1))

@@ -20,19 +20,22 @@ def detect(
     image: Array,
     object_px: float | None = None,
     threshold: float | None = None,
-    rough: bool = False,
+    reduced_precision: bool = False,
 ) -> Points:
     """The peaks above the threshold, in the pixels of `image`.
 
     `object_px` is the size of a typical object there, if it is not what the model was trained for.
     """
     seen = image if object_px is None else rescale(image, model.manifest.object_px / object_px)
-    [found] = detect_each(model, [seen], threshold, rough)
+    [found] = detect_each(model, [seen], threshold, reduced_precision)
     return found.scaled(np.divide(image.shape[1::-1], seen.shape[1::-1]))
 
 
 def detect_each(
-    model: Model, images: Sequence[Array], threshold: float | None = None, rough: bool = False
+    model: Model,
+    images: Sequence[Array],
+    threshold: float | None = None,
+    reduced_precision: bool = False,
 ) -> list[Points]:
     """The same for images of one size, at the model's scale. Small ones are quicker together."""
     network, (height, width) = cast(PointNet, model.network), images[0].shape[:2]
@@ -43,7 +46,7 @@ def detect_each(
             for each in images
         ]
     batch = np.stack(images) if len(images) > 1 else images[0][None]
-    maps = infer(model, batch.reshape(*batch.shape[:3], -1), rough)
+    maps = infer(model, batch.reshape(*batch.shape[:3], -1), reduced_precision)
 
     least = model.manifest.threshold if threshold is None else threshold
     index, rows, columns = _peaks(maps[:, HEAT], np.log(least / (1 - least)))
@@ -65,7 +68,9 @@ def _peaks(heat: Array, least: float) -> tuple[Array, Array, Array]:
     return index[is_peak], rows[is_peak], columns[is_peak]
 
 
-def look_closely(model: Model, image: Array, xy: Array, side: int, rough: bool = False) -> Points:
+def look_closely(
+    model: Model, image: Array, xy: Array, side: int, reduced_precision: bool = False
+) -> Points:
     """What the network makes of each place, averaged over four mirror images.
 
     Each place is put on the centre of an output cell, so the result does not depend on where a
@@ -81,7 +86,9 @@ def look_closely(model: Model, image: Array, xy: Array, side: int, rough: bool =
             crops.append(cv2.warpAffine(image, move, (side, side), None, 0, borderValue=fill))
     cell = middle // cast(PointNet, model.network).stride
     batches = np.array_split(np.stack(crops), 1 + len(crops) * side**2 // 500_000)
-    cells = np.concatenate([infer(model, each, rough)[:, :, cell, cell] for each in batches])
+    cells = np.concatenate(
+        [infer(model, each, reduced_precision)[:, :, cell, cell] for each in batches]
+    )
     return _as_points(xy, cells.reshape(len(xy), 4, -1).mean(1, dtype=float))
 
 

@@ -10,15 +10,15 @@ from workers.vision.model_files import Model
 from workers.vision.networks import as_batch
 
 
-def infer(model: Model, images: Array, rough: bool = False) -> Array:
-    """The network's output. If `rough`, it uses 8 or 16 bits on hardware where that is faster.
+def infer(model: Model, images: Array, reduced_precision: bool = False) -> Array:
+    """Run the network. `reduced_precision` uses 8 or 16 bits on hardware where that is faster.
 
     A batch that does not fit the GPU is halved.
     """
-    if rough and model.in_integers:
+    if reduced_precision and model.in_integers:
         return model.in_integers(images)
     try:
-        with torch.inference_mode(), half_precision(model.device, rough):
+        with torch.inference_mode(), half_precision(model.device, reduced_precision):
             return np.asarray(model.network(as_batch(images, model.device)).float().cpu())
     except torch.OutOfMemoryError as error:
         if len(images) == 1:
@@ -28,4 +28,6 @@ def infer(model: Model, images: Array, rough: bool = False) -> Array:
             ) from error
     # Outside the handler, whose traceback holds on to the memory.
     torch.cuda.empty_cache()
-    return np.concatenate([infer(model, half, rough) for half in np.array_split(images, 2)])
+    return np.concatenate(
+        [infer(model, half, reduced_precision) for half in np.array_split(images, 2)]
+    )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from workers.follicles.checking import Tally
-from workers.follicles.simulation.checks import checked, coverage, tissue
+from workers.follicles.simulation.checks import coverage, simulate_check, simulate_tissue
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,7 @@ def test_the_interval_covers_the_truth(true_count, recall, precision):
 
 def test_the_corrected_counts_of_samples_add_up_to_their_groups():
     rng = np.random.default_rng(1)
-    check = checked(rng, rows := tissue(rng, 1500, 0.6, 0.6))
+    check = simulate_check(rng, rows := simulate_tissue(rng, 1500, 0.6, 0.6))
     halves = [
         own["predicted"].value_counts().to_dict() for _, own in rows.groupby(rows["section"] < 10)
     ]

@@ -91,4 +91,4 @@ def test_pale_tissue_on_uneven_glass_is_searched(data):
     found = tables("follicles", data / "ovary/sucher_cat/cat_ovary.png", species="cat", mpp=4)
     largest = found["sections"].nlargest(1, "area_um2")["outline"].item()
     pale_places = np.array([(700, 560), (1200, 620), (1000, 800)])
-    assert Section(1, json.loads(largest), 0, 0).holds(pale_places).all()
+    assert Section(1, json.loads(largest), 0, 0).contains(pale_places).all()

@@ -58,7 +58,7 @@ def test_a_classifier_stored_by_version_0_1_gives_the_same_chances(tmp_path):
         batch = as_batch(crops, torch.device("cpu"))
         wanted = sum(head(backbone(x).mean((2, 3))).softmax(1) for x in (batch, batch.flip(2))) / 2
     model = model_files.load(tmp_path / "old.safetensors", "morphology")
-    assert classify(model, crops).chances == pytest.approx(wanted.numpy(), abs=1e-3)
+    assert classify(model, crops).probabilities == pytest.approx(wanted.numpy(), abs=1e-3)
 
 
 def test_a_model_for_another_task():

@@ -14,7 +14,9 @@ SIDE, SECTIONS = 2000, 30
 STAGES, SHARES = np.array(["primordial", "primary", "secondary"]), (0.7, 0.2, 0.1)
 
 
-def tissue(rng: Generator, true_count: int, recall: float, precision: float) -> pd.DataFrame:
+def simulate_tissue(
+    rng: Generator, true_count: int, recall: float, precision: float
+) -> pd.DataFrame:
     """Follicles lie in nests in the cortex, and a poor detector misses whole nests."""
     nests = rng.integers(true_count // 3, size=true_count)
     angle, section = (
@@ -38,7 +40,7 @@ def tissue(rng: Generator, true_count: int, recall: float, precision: float) -> 
     return pd.concat([truth, wrong], ignore_index=True).assign(file="s", size=2.0)
 
 
-def checked(rng: Generator, rows: pd.DataFrame) -> checking.Check:
+def simulate_check(rng: Generator, rows: pd.DataFrame) -> checking.Check:
     square = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * SIDE
     outlines = [json.dumps((square + (n * 2 * SIDE, 0)).tolist()) for n in range(SECTIONS)]
     listed = {"file": "s", "section": range(SECTIONS), "outline": outlines}
@@ -64,7 +66,7 @@ def checked(rng: Generator, rows: pd.DataFrame) -> checking.Check:
 def coverage(trials: int, true_count: int, recall: float, precision: float) -> tuple[Array, float]:
     rng, covered, ratios = np.random.default_rng(0), [], []
     for _ in range(trials):
-        check = checked(rng, rows := tissue(rng, true_count, recall, precision))
+        check = simulate_check(rng, rows := simulate_tissue(rng, true_count, recall, precision))
         truths = {"follicles": true_count, "primordial": (rows["true"] == "primordial").sum()}
         found = {name: check.corrected(name) for name in truths}
         covered.append(

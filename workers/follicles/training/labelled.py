@@ -11,7 +11,7 @@ import numpy as np
 
 from workers.core.analysis import Input
 from workers.core.calibration import conflicts
-from workers.core.errors import InputError, about
+from workers.core.errors import InputError, prefix_errors
 from workers.core.progress import Progress, nth
 from workers.core.species import SPECIES
 from workers.core.types import Array
@@ -58,11 +58,14 @@ class Labelled:
 
     @contextmanager
     def opened(self) -> Iterator[Slide]:
-        with about(self.source.name), open_slide(self.source.path, self.source.cache) as slide:
+        with (
+            prefix_errors(self.source.name),
+            open_slide(self.source.path, self.source.cache) as slide,
+        ):
             yield slide
 
-    def holds(self, xy: Array) -> Array:
-        return np.asarray(np.any([area.holds(xy) for area in self.areas], axis=0))
+    def contains(self, xy: Array) -> Array:
+        return np.asarray(np.any([area.contains(xy) for area in self.areas], axis=0))
 
     def scan(self, model: Model, threshold: float, progress: Progress) -> Points:
         with self.opened() as slide:
@@ -94,7 +97,7 @@ def load_labelled(
         folder = str(PurePosixPath(source.name).parent) if len(folders) > 1 else "."
         group = source.group or (source.name if folder == "." else folder)
         group = next((s.group for s in slides if s.source.sha256 == source.sha256 != ""), group)
-        with about(source.name):
+        with prefix_errors(source.name):
             step = nth(progress, index, len(labels))
             slides.append(_place(source, group, own, classes, parameters, model, step))
     scales = {s.source.name: s.source.calibration for s in slides if s.source.calibration}
@@ -120,7 +123,7 @@ def _pair(sources: Sequence[Input]) -> dict[Input, list[Label]]:
         return None
 
     for file in files:
-        with about(file.name):
+        with prefix_errors(file.name):
             read = read_labels(file.path)
             named = {name: slide_called(name) for name in {label.slide for label in read}}
             own = slide_called(_without_suffix(file.name) + ".x") if len(named) < 2 else None
@@ -171,7 +174,7 @@ def _place(
             elif label.name not in _NOTHING:
                 unsure.append((x, y, size or 2 * primordial_px, 0))
         points = suppress(Points.known(clicks), primordial_px / 10)
-        on_tissue = np.array([section.holds(points.xy, primordial_px) for section in sections])
+        on_tissue = np.array([section.contains(points.xy, primordial_px) for section in sections])
         if (missed := (~on_tissue.any(0)).sum()) > 0.2 * len(points) and not source.reviews:
             raise InputError(
                 f"{missed} of its {len(points)} clicks are not on tissue. Give them in "
@@ -180,7 +183,7 @@ def _place(
         for area in areas:
             middles = np.reshape([np.mean(spot.outline, 0) for spot in spots], (-1, 2))
             spots = [
-                spot for spot, is_in in zip(spots, area.holds(middles), strict=True) if not is_in
+                spot for spot, is_in in zip(spots, area.contains(middles), strict=True) if not is_in
             ]
         searched = areas + spots or [
             s for s, own in zip(sections, on_tissue, strict=True) if own.any()
@@ -189,7 +192,7 @@ def _place(
         if not searched:
             raise InputError("Its labels mark no follicle and no region on the slide. Check them.")
         whole = Labelled(source, group, primordial_px, searched, points, Points.known(unsure))
-        points = _completed(points[whole.holds(points.xy)], slide, model, primordial_px, classes)
+        points = _completed(points[whole.contains(points.xy)], slide, model, primordial_px, classes)
     return replace(whole, clicks=points)
 
 

@@ -64,7 +64,7 @@ def _anywhere(slide: Labelled, rng: Generator) -> Array:
     counts = [60 if area.number else 1 for area in slide.areas]  # a reviewed spot has no number
     pairs = zip(corners, counts, strict=True)
     xy = np.vstack([rng.uniform(each.min(0), each.max(0), (count, 2)) for each, count in pairs])
-    return np.asarray(xy[slide.holds(xy)])
+    return np.asarray(xy[slide.contains(xy)])
 
 
 def _cut(slide: Labelled, places: Array, object_px: float) -> Iterator[Scene]:
@@ -81,7 +81,7 @@ def _cut(slide: Labelled, places: Array, object_px: float) -> Iterator[Scene]:
                     np.abs(points.xy - _SCENE_PX / 2).max(1) < (_SCENE_PX + points.size) / 2
                 ]
 
-            outside = grid[~slide.holds(grid * downsample + box[:2])]
+            outside = grid[~slide.contains(grid * downsample + box[:2])]
             unsure = [moved(slide.unsure), Points.known([(*at, 28, 0) for at in outside])]
             yield Scene(
                 opened.read(box, downsample), moved(slide.clicks), Points.join(unsure), False

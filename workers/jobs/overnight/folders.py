@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from workers.core.analysis import Analysis, Input
-from workers.core.errors import InputError, about
+from workers.core.errors import InputError, prefix_errors
 from workers.formats.archives import is_zip
-from workers.formats.names import Finder, checked_name, folded
+from workers.formats.names import FileFinder, folded, validate_name
 from workers.pipeline.inputs import bundled, members, stamp_of, standalone, suited
 
 _SHEET = re.compile(r"sample(s|[ _-]?sheet)\.(csv|tsv|txt|xlsx|xls|ods)", re.IGNORECASE)
@@ -90,7 +90,7 @@ def survey(folder: Path, analysis: Analysis) -> Survey:
             unreadable.add(source.path)
     if sheets:
         stamp = stamp_of([folder / sheets[0]])
-        with about(sheets[0]):
+        with prefix_errors(sheets[0]):
             samples = _by_sheet(folder / sheets[0], folder, files)
         placed = {file for batch in samples.values() for file in batch.files}
         notes += [f"{f.name}: It waits for a row in {sheets[0]}." for f in files if f not in placed]
@@ -108,7 +108,7 @@ def _found(source: Input, folder: Path, analysis: Analysis) -> Found:
     if not all(path.resolve().is_relative_to(folder) and path.is_file() for path in paths):
         raise InputError("It is not a plain file in the folder. Put the file itself there.")
     size = sum(path.stat().st_size for path in paths)
-    return Found(checked_name(source.name), source.path, size, stamp_of(paths))
+    return Found(validate_name(source.name), source.path, size, stamp_of(paths))
 
 
 def _by_sheet(sheet: Path, folder: Path, files: Sequence[Found]) -> dict[str, Batch]:
@@ -125,7 +125,7 @@ def _by_sheet(sheet: Path, folder: Path, files: Sequence[Found]) -> dict[str, Ba
         for heading in (table.find(*patterns) for patterns in (_FILE, _SAMPLE, _SUBJECT, _GROUP))
     ]
     places = table.numbers(order) if order else range(count)
-    by_name, finder = {file.name: file for file in files}, Finder(file.name for file in files)
+    by_name, finder = {file.name: file for file in files}, FileFinder(file.name for file in files)
     samples: dict[str, Batch] = {}
     spelt: dict[str, str] = {}
     taken: set[object] = set()

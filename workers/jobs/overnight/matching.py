@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from workers.formats.names import Finder
+from workers.formats.names import FileFinder
 from workers.jobs.overnight.folders import Batch, Found, Survey
 from workers.store.tables import File, Pickup, Presence, Sample
 
@@ -198,7 +198,7 @@ def _listed(
 ) -> dict[str, list[Entry]]:
     """By the sample's name, the files that the folder or its sheet gives it."""
     gone = {entry.name: entry for entry in vanished}
-    finder, awaited = Finder(gone), {f.name: f for f in left if f.presence == "awaited"}
+    finder, awaited = FileFinder(gone), {f.name: f for f in left if f.presence == "awaited"}
 
     def entry(file: Found | str) -> Entry:
         if isinstance(file, Found):

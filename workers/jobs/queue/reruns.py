@@ -14,7 +14,7 @@ from workers.core.analysis import Analysis, Input
 from workers.core.errors import InputError
 from workers.core.parameters import settings_of
 from workers.follicles import places
-from workers.formats.names import Finder
+from workers.formats.names import FileFinder
 from workers.pipeline.inputs import bundled, present_stamp, without_shared_folder
 from workers.store.contents import Item, suitable
 from workers.store.disk import Disk
@@ -68,7 +68,7 @@ def _followed(earlier: Job | None, items: Sequence[Item]) -> list[tuple[JobInput
     inputs = earlier.inputs if earlier else []
     taken = {used.file_id for used in inputs}
     spare = {item.file.name: item.file.id for item in items if item.file.id not in taken}
-    finder, held, followed = Finder(spare), {item.file.id for item in items}, []
+    finder, held, followed = FileFinder(spare), {item.file.id for item in items}, []
     for used in inputs:
         if used.file_id in held:
             followed.append((used, used.file_id))

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session, joinedload
 from workers.catalogue import ANALYSES
 from workers.core.analysis import Input
 from workers.core.calibration import Calibration, conflicts
-from workers.core.errors import InputError, about
+from workers.core.errors import InputError, prefix_errors
 from workers.core.progress import Progress, within
 from workers.core.summary import Summary
 from workers.core.threads import batches
@@ -150,7 +150,7 @@ class Work:
 
     def _reviewed(self, used: JobInput, progress: Progress) -> Input:
         source, sample_id = self.sources[used.name], used.file.sample_id if used.file else 0
-        with about(source.name):
+        with prefix_errors(source.name):
             checksum = running.checked(self.analysis, source, progress)
         with self.database.read() as session:
             found = read_reviews(session, self.analysis.kind, [sample_id], checksum)

@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from workers.core.progress import Progress
 from workers.core.types import Array
-from workers.morphology.framing import Frame
+from workers.morphology.framing import CropGeometry
 from workers.morphology.simulation.drawn_sperm import SHAPES
 from workers.morphology.simulation.simulator import close_up
 from workers.reports.drawing import direction
@@ -43,7 +43,7 @@ def _cell(rng: Generator) -> tuple[Array, Array]:
     cell = smear.cells[0]
     ratio, size = cell.length / cell.width, np.sqrt(1.5 * cell.length * cell.width)
     zoom = (58 if rng.random() < 0.6 else 36) / size
-    frame = Frame(cell.xy - direction(cell.angle) * size * 0.15, cell.angle, zoom)
+    frame = CropGeometry(cell.xy - direction(cell.angle) * size * 0.15, cell.angle, zoom)
     background = np.percentile(smear.image[::6, ::6], 65, axis=(0, 1))
     away = cell.tail[3] - cell.neck if len(cell.tail) else -direction(cell.angle)
     traits = [

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from workers.core.analysis import Input
-from workers.core.errors import InputError, about
+from workers.core.errors import InputError, prefix_errors
 from workers.core.progress import Progress
 from workers.core.threads import in_parallel
 from workers.core.types import Array
-from workers.morphology.framing import frame
-from workers.morphology.locate import find_in, heads_at, outlined, read_smear
+from workers.morphology.framing import crop_geometry
+from workers.morphology.locate import heads_at, locate_heads, read_smear, segment_heads
 from workers.morphology.training.labels import Labels
 from workers.vision.manifest import Manifest
 from workers.vision.training.classifier_training import CROP_PX, ROOMY_PX, Examples
@@ -25,19 +25,19 @@ def cut_out(labels: Labels, manifests: Sequence[Manifest], progress: Progress) -
     crops = np.empty((len(manifests), len(labels.spots), ROOMY_PX, ROOMY_PX, 3), np.uint8)
 
     def cut(source: Input) -> None:
-        with about(source.name):
+        with prefix_errors(source.name):
             image = read_smear(source.path)
             places = [xy for row in rows[source] if (xy := labels.spots[row].xy)]
             _check_places(places, len(rows[source]), image, manifests)
             heads = (
                 heads_at(image, np.array(places))
                 if places
-                else outlined([(image, find_in(image, None, True))])[0]
+                else segment_heads([(image, locate_heads(image, None, True))])[0]
             )
         for row, head in zip(rows[source], heads, strict=True):
             for index, manifest in enumerate(manifests):
                 side = manifest.architecture.get("side", CROP_PX)
-                seen = frame(head, image, manifest, side)
+                seen = crop_geometry(head, image, manifest, side)
                 crops[index, row] = seen.crop(image, head.background, ROOMY_PX)
 
     for done, _ in enumerate(in_parallel(cut, rows)):

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from workers.core.analysis import Input
-from workers.core.errors import InputError, about
+from workers.core.errors import InputError, prefix_errors
 from workers.core.reviews import places
-from workers.formats.names import Finder
+from workers.formats.names import FileFinder
 from workers.formats.tables import Table, find, read_table, simplified
 from workers.morphology import ANALYSIS, SET_ASIDE, david
 
@@ -51,7 +51,7 @@ def read_sheets(
     opinions: Opinions = {}
     is_multi = False
     for sheet in sheets:
-        with about(sheet.name):
+        with prefix_errors(sheet.name):
             table = read_table(sheet.path, _is_header, "a file's name and its label")
             own = _spots(table, sheet, images)
             said, has_several = _opinions(table)
@@ -80,7 +80,7 @@ def _is_header(headings: Sequence[str]) -> bool:
 
 
 def _spots(table: Table, sheet: Input, images: Sequence[Input]) -> list[Spot]:
-    by_name, finder = {image.name: image for image in images}, Finder(i.name for i in images)
+    by_name, finder = {image.name: image for image in images}, FileFinder(i.name for i in images)
     beside = sheet.name.rpartition("/")[0]
 
     def named(line: object, text: str) -> Input:

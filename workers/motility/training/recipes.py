@@ -120,7 +120,7 @@ def _visem(data: Path, name: str, model: Model) -> Iterator[Scene]:
         if frame.index % 7 == 0 and frame.index in marked:
             xy = marked[frame.index][["x", "y"]].to_numpy() - 0.5  # box centres, from pixel corners
             image = level(frame.image)
-            seen = detect(model, image, threshold=0.1, rough=True).xy
+            seen = detect(model, image, threshold=0.1, reduced_precision=True).xy
             marks, own = match(xy, seen, 7)
             xy[marks] = seen[own]
             yield Scene(image, _heads(xy), exact=False)

@@ -16,7 +16,7 @@ from workers.core.errors import InputError
 from workers.core.progress import Progress, nth
 from workers.core.statistics import kappa
 from workers.core.types import Array
-from workers.vision.classifier import chances
+from workers.vision.classifier import to_probabilities
 from workers.vision.training.classifier_training import Course, Recipe
 
 
@@ -67,7 +67,7 @@ class HeldOut:
         logits, truth = self.logits[rows], self.truth[rows]
 
         def surprise(temperature: float) -> float:
-            chance = chances(logits / temperature, self.multi_label).clip(1e-9, 1 - 1e-9)
+            chance = to_probabilities(logits / temperature, self.multi_label).clip(1e-9, 1 - 1e-9)
             against = (1 - truth) * np.log(1 - chance) * self.multi_label
             # Few cells, all of them right, must not make a model certain.
             return float(np.log(temperature) ** 2 - np.nansum(truth * np.log(chance) + against))
@@ -75,9 +75,11 @@ class HeldOut:
         return round(float(minimize_scalar(surprise, bounds=(0.1, 20), method="bounded").x), 3)
 
     def calibrated(self) -> Array:
-        """Each fold's chances, at the temperature that the other folds give."""
+        """Each fold's probabilities, at the temperature that the other folds give."""
         others = [self.temperature(self.fold_of_row != fold) for fold in range(len(self.folds))]
-        return chances(self.logits / np.array(others)[self.fold_of_row, None], self.multi_label)
+        return to_probabilities(
+            self.logits / np.array(others)[self.fold_of_row, None], self.multi_label
+        )
 
     def by_class(self, classes: Sequence[str]) -> pd.DataFrame:
         rows = []

@@ -80,7 +80,7 @@ def mine(model: Model, scenes: Iterable[Scene]) -> list[Scene]:
     """The scenes in which the model sees, even faintly, what is not there, with those places."""
     mined = []
     for scene in scenes:
-        found = detect(model, scene.image, threshold=0.25, rough=True).xy
+        found = detect(model, scene.image, threshold=0.25, reduced_precision=True).xy
         known = Points.join([scene.points, scene.unsure])
         wrong = found[(cdist(found, known.xy) > known.size / 2).all(1)]
         if len(wrong):
