@@ -114,7 +114,7 @@ def _project(
     features = (
         np.column_stack([x.ravel(), y.ravel()]) @ basis * classifier.scale + classifier.centre
     )
-    verdicts = classifier.judge(np.column_stack([np.full(x.size, np.inf), features]))[1]
+    verdicts = classifier.predict(np.column_stack([np.full(x.size, np.inf), features]))[1]
     lines = contour_generator(x, y, verdicts.reshape(x.shape), line_type="Separate").lines(0.5)
     return Projection(
         control_percent={name: round(fit.control_percent, 1) for name, fit in classifiers.items()},

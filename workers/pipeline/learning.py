@@ -6,7 +6,7 @@ from pathlib import Path
 
 from workers.core.analysis import Action, AnyAnalysis
 from workers.core.data import Input, Setup
-from workers.core.errors import about
+from workers.core.errors import prefix_errors
 from workers.core.parameters import Parameters
 from workers.core.progress import Progress, within
 from workers.core.summary import FileSummary
@@ -26,7 +26,7 @@ def learn(
     assert analysis.training
     hashed = []
     for source in sources:
-        with about(source.name):
+        with prefix_errors(source.name):
             checksum = checksum_of(analysis, source, within(progress, 0, 0))
         hashed.append(replace(source, sha256=checksum))
     folder.mkdir(parents=True, exist_ok=True)
