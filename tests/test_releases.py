@@ -49,9 +49,16 @@ def test_a_released_versions_data_opens_whole(version, settings, tmp_path):
     for job in old["jobs"]:
         assert job["summary"]["version"] == version
         now = get(f"jobs/{job['id']}").json
-        assert now["summary"]["total"] == job["summary"]["total"]
+        # Corrected counts may move, as they now allow for every review.
+        for key, value in job["summary"]["total"].items():
+            assert now["summary"]["total"][key] == value or key.endswith("_corrected")
+        assert now["summary"]["checked"] == job["summary"]["checked"]
+        fitted = [note for note in job["summary"]["notes"] if "model was fitted" in note]
+        assert set(fitted) <= set(now["summary"]["notes"])
         get(f"/jobs/{job['id']}")
         for name in job["summary"]["outputs"]:
+            get(f"jobs/{job['id']}/results/{name}?predicted=true")
+        for name in now["summary"]["outputs"]:
             get(f"jobs/{job['id']}/results/{name}")
         for used in now["inputs"] if job["sample_id"] else []:
             get(f"jobs/{job['id']}/inputs/{used['id']}/marks")
@@ -66,6 +73,8 @@ def test_a_released_versions_data_opens_whole(version, settings, tmp_path):
     [new], [stored] = (get(f"jobs/{each}").json["summary"]["models"] for each in (key, 4))
     assert new["sha256"] == stored["sha256"]
     if version != "0.1.0":
+        assert get("checks/1").json["applies_to"] == ["A"]
+        assert get("jobs/1").json["summary"]["checked"] == "sample-checked"
         before = get("studies/2/comparison").json["samples"]
         (tmp_path / "scanner/M1").rename(tmp_path / "scanner/M9")
         watcher = Watcher(lab.database, settings)

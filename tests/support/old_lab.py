@@ -21,7 +21,8 @@ from workers.settings import Settings
 
 def use(portal, folder):
     def ovary(seed, path):
-        simulated = simulate(np.random.default_rng(seed), (512, 512), 0.75, 18)
+        side = 1536 if seed == 1 else 512  # large enough that a check leaves some of it unseen
+        simulated = simulate(np.random.default_rng(seed), (side, side), 0.75, 18)
         path.parent.mkdir(parents=True, exist_ok=True)
         return write_tiff(simulated.image, path, 0.75).read_bytes(), simulated.follicles[:, :2]
 
@@ -55,6 +56,22 @@ def use(portal, folder):
 
     ring = next(mark for mark in portal.marks(first) if not mark["tag"])
     portal.review(first, {"x": ring["x"], "y": ring["y"], "size": 24, "value": "none"})
+    offered = portal.get("studies/1/comparison").json["series"]
+    series = next(each["key"] for each in offered if "tuned" not in each["title"])
+    check = portal.post(
+        "studies/1/checks", group="treated", series=series, detections=20, fields=10
+    )["id"]
+    left = portal.get(f"checks/{check}/cards").json
+    answers = [
+        {n: card[n] for n in ("x", "y", "size")} | {"value": "primary"} for card in left["cards"]
+    ]
+    portal.review(first, *answers, *({"what": "region", "path": f["path"]} for f in left["fields"]))
+    for name, kind in {"before": "progressive", "after": "hyperactivated"}.items():
+        portal.put(4, f"{name}.csv", swimming_paths(np.random.default_rng(1), [kind] * 15).to_csv())
+    fit = run(sample_id=4, kind="motility", parameters={"control": ["before.csv"]})
+    applied = run(sample_id=4, kind="motility", parameters={"model": f"job-{fit['id']}"})
+    x, y, frame = portal.marks(applied)[3]["about"]["at"]
+    portal.review(applied, {"x": x, "y": y, "frame": frame, "size": 4, "value": "exclude"})
     for seed, name in enumerate(("M1/a.tif", "M1/b.tif", "M2/c.tif", "M3/d.tif"), 5):
         ovary(seed, folder / "scanner" / name)
     portal.allow(folder / "scanner")
