@@ -105,6 +105,38 @@ def test_splitting_and_merging_keep_the_area(seed):
     assert outlines.area(outlines.bridged(outline, outline + 2000)) == 2 * outlines.area(outline)
 
 
+SQUARE = np.array([[0, 0], [100, 0], [100, 100], [0, 100]])
+RING = outlines.bridged(SQUARE, SQUARE[::-1] // 2 + 25)
+AWKWARD = {
+    "merged": (outlines.bridged(SQUARE, SQUARE + (300, 0)), 20_000),
+    "merged against its winding": (outlines.bridged(SQUARE, SQUARE[::-1] + (300, 0)), 20_000),
+    "touching at a corner": (outlines.bridged(SQUARE, SQUARE + 100), 20_000),
+    "with a hole": (RING, 7500),
+    "with a spike": (np.vstack([SQUARE, [[-50, 150], [0, 100]]]), 10_000),
+}
+
+
+@pytest.mark.parametrize(("outline", "area"), AWKWARD.values(), ids=AWKWARD)
+def test_an_outline_that_is_not_a_valid_polygon_is_measured_and_split(outline, area):
+    xy = np.mgrid[-100:500:5, -100:300:5].reshape(2, -1).T + (2.5, 1.5)
+    is_tissue = outlines.inside(outline, xy)
+    assert outlines.area(outline) == area == 25 * is_tissue.sum()
+    for line in np.array([[[0, 90], [7, 90]], [[7, 90], [0, 90]]]):
+        half, wanted = outlines.clipped(outline, line), is_tissue & (outlines.side_of(line, xy) > 0)
+        assert (outlines.inside(half, xy) == wanted).all()
+        assert outlines.area(half) == 25 * wanted.sum()
+
+
+@pytest.mark.parametrize("line", [[[50, 50], [50, 50]], [[0, -9], [1, -9]], [[0, 0], [1, 0]]])
+def test_a_line_that_cuts_nothing_off_leaves_no_corners(line):
+    assert not len(outlines.clipped(SQUARE, np.array(line)))
+
+
+def test_an_outline_of_two_corners_holds_what_is_within_its_slack():
+    xy = np.array([[5, 1], [5, 3]])
+    assert outlines.inside([[0, 0], [9, 0]], xy, 2).tolist() == [True, False]
+
+
 @given(SEEDS, st.integers(30, 900))
 def test_the_grid_of_a_check_leaves_out_no_tissue(seed, side):
     outline = section(rng := np.random.default_rng(seed)).outline

@@ -1,57 +1,66 @@
-"""Polygons of tissue, in level-0 pixels."""
+"""Geometry of tissue outlines, in level-0 pixels.
 
-import cv2
+An outline is stored as one list of corners. It may touch itself, and it joins separate pieces with
+bridges of no width, so it is often not a valid polygon until it has been repaired.
+"""
+
+from functools import reduce
+
 import numpy as np
+import shapely
 from numpy.typing import ArrayLike
 
 from workers.core.types import Array
 
 
 def inside(outline: ArrayLike, xy: Array, slack: float = 0) -> Array:
-    """Whether each point is in the outline, or within `slack` of it."""
-    corners = np.array(outline, np.float32)
-    found: Array = ((xy >= corners.min(0) - slack) & (xy <= corners.max(0) + slack)).all(1)
-    found[found] = [cv2.pointPolygonTest(corners, at, True) >= -slack for at in xy[found].tolist()]
-    return found
+    """Return whether each point is in the outline, or within `slack` of it."""
+    shapely.prepare(polygon := _polygon(outline))
+    return np.asarray(shapely.dwithin(polygon, shapely.points(xy), slack))
 
 
 def area(outline: ArrayLike) -> float:
-    return float(cv2.contourArea(np.array(outline, np.float32)))
+    return _repaired(outline).area
 
 
 def side_of(line: Array, xy: Array) -> Array:
-    """Positive on one side of the line through two points, and negative on the other."""
+    """Return values that are positive on one side of a two-point line, negative on the other."""
     return np.asarray((xy - line[0]) @ ((line[1] - line[0])[::-1] * (1, -1)))
 
 
 def clipped(outline: Array, line: Array) -> Array:
-    """The part of the outline on the line's positive side."""
-    sides, kept = side_of(line, outline), []
-    for index in range(len(outline)):
-        before, here = sides[index - 1], sides[index]
-        if (before > 0) != (here > 0):
-            step = outline[index] - outline[index - 1]
-            kept.append(outline[index - 1] + step * before / (before - here))
-        if here > 0:
-            kept.append(outline[index])
-    return np.reshape(kept, (-1, 2)).round().astype(int)
+    """Return the part of the outline where `side_of` is positive. It may have no corners."""
+    step = line[1] - line[0]
+    along = step * 2 * np.abs(outline - line[0]).max() / (np.hypot(*step) or 1)
+    across = along[::-1] * (1, -1)
+    half_plane = line[0] + np.array([-along, along, along + across, across - along])
+    kept = _repaired(outline) & _repaired(half_plane)
+    rings = shapely.get_rings(shapely.get_parts(shapely.orient_polygons(kept)))
+    corners = [shapely.get_coordinates(ring)[:-1] for ring in rings] or [np.empty((0, 2))]
+    return reduce(bridged, corners).round().astype(int)
 
 
 def bridged(one: Array, other: Array) -> Array:
-    """One outline that goes round both, with a bridge of no width where they are nearest."""
+    """Join two outlines into one, with a bridge of no width between their nearest corners."""
     gaps = np.linalg.norm(one[:, None] - other[None], axis=2)
-    own, theirs = np.unravel_index(gaps.argmin(), gaps.shape)
-    return np.vstack([one[: own + 1], other[theirs:], other[: theirs + 1], one[own:]])
+    start, end = np.unravel_index(gaps.argmin(), gaps.shape)
+    return np.vstack([one[: start + 1], other[end:], other[: end + 1], one[start:]])
 
 
 def squares(outline: ArrayLike, side: int) -> set[tuple[int, int]]:
-    """The column and row of each square of a grid that the outline reaches into."""
-    fine = 8
-    corners = np.array(outline) * fine // side
-    origin = (corners.min(0) // fine - 1) * fine
-    width, height = ((corners.max(0) - origin) // fine + 2) * fine
-    shape = [(corners - origin).astype(np.int32)]
-    mask = cv2.fillPoly(np.zeros((height, width), np.uint8), shape, 1)
-    rows, columns = np.nonzero(cv2.polylines(mask, shape, True, 1, 2))
-    found = np.unique((np.column_stack([columns, rows]) + origin) // fine, axis=0)
-    return {(int(column), int(row)) for column, row in found}
+    """Return the column and row of each grid square within an eighth of a side of the outline."""
+    shapely.prepare(polygon := _polygon(np.divide(outline, side)))
+    left, top, right, bottom = np.floor(polygon.bounds).astype(int)
+    x, y = np.mgrid[left - 1 : right + 2, top - 1 : bottom + 2]
+    near = shapely.dwithin(polygon, shapely.box(x, y, x + 1, y + 1), 1 / 8)
+    return set(zip(x[near].tolist(), y[near].tolist(), strict=True))
+
+
+def _polygon(outline: ArrayLike) -> shapely.Polygon:
+    """The first corner is repeated, so that even a point or a line makes a polygon."""
+    corners = np.asarray(outline, float)
+    return shapely.Polygon(np.vstack([corners, corners[[0, 0, 0]]]))
+
+
+def _repaired(outline: ArrayLike) -> shapely.geometry.base.BaseGeometry:
+    return shapely.make_valid(_polygon(outline), method="structure", keep_collapsed=False)

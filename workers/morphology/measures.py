@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
+import shapely
 
 from workers.core.types import Array
 from workers.morphology.outline import Head
 from workers.morphology.tails import Tail
 
-_LEAST_TAIL_HEADS, _FULL_TAIL_HEADS = 1.5, 8
+_MIN_TAIL_HEADS, _FULL_TAIL_HEADS = 1.5, 8
 
 
 def measure(head: Head, tail: Tail | None, head_px: float, mpp: float | None) -> dict[str, float]:
-    """`head_px` is the length of a typical head. What cannot be measured is left out."""
+    """Measure a cell, omitting what cannot be measured. `head_px` is a typical head's length."""
     length, width, scale = head.length, head.width, mpp or np.nan
-    found = {
+    values = {
         "length_um": length * scale,
         "width_um": width * scale,
         "area_um2": head.area * scale**2,
@@ -25,27 +25,27 @@ def measure(head: Head, tail: Tail | None, head_px: float, mpp: float | None) ->
         "regularity": np.pi * length * width / (4 * head.area),
         "acrosome_percent": 100 * head.acrosome_share,
     }
-    if tail and tail.length >= _LEAST_TAIL_HEADS * head_px:
-        found["bend"] = tail.bend(head)
+    if tail and tail.length >= _MIN_TAIL_HEADS * head_px:
+        values["bend"] = tail.bend(head)
         # A trace that fades out early says nothing about how long the tail is.
         is_full = tail.length >= _FULL_TAIL_HEADS * head_px
         if tail.is_whole and (is_full or tail.ends_bluntly):
-            found |= {"tail_um": tail.length * scale, "tail_heads": tail.length / head_px}
-        if "tail_heads" in found or is_full or tail.straightness < 0.5:
-            found["tail_straightness"] = tail.straightness
-    return {name: float(value) for name, value in found.items()}
+            values |= {"tail_um": tail.length * scale, "tail_heads": tail.length / head_px}
+        if "tail_heads" in values or is_full or tail.straightness < 0.5:
+            values["tail_straightness"] = tail.straightness
+    return {name: float(value) for name, value in values.items()}
 
 
 def exclusion_reasons(heads: Sequence[Head], image: Array) -> list[str | None]:
-    """For each head, why its shape cannot be judged, if it cannot."""
-    xy, lengths = np.array([h.xy for h in heads]), np.array([h.length for h in heads])
-    hulls = [cv2.convexHull(head.outline.astype(np.float32)) for head in heads]
+    """For each head, return why its shape cannot be judged, or None if it can."""
+    hulls = shapely.convex_hull([shapely.LineString(head.outline) for head in heads])
+    tree = shapely.STRtree(hulls)
 
     def reason(index: int, head: Head) -> str | None:
         if (head.outline < 1).any() or (head.outline > np.array(image.shape[1::-1]) - 2).any():
             return "edge"
-        near = np.flatnonzero(np.hypot(*(xy - head.xy).T) < head.length + lengths)
-        shared = (cv2.intersectConvexConvex(hulls[index], hulls[n])[0] for n in near if n != index)
-        return "overlap" if any(area > 0.02 * head.area for area in shared) else None
+        others = hulls[np.setdiff1d(tree.query(hulls[index]), index)]
+        shared = shapely.area(shapely.intersection(hulls[index], others))
+        return "overlap" if (shared > 0.02 * head.area).any() else None
 
     return [reason(index, head) for index, head in enumerate(heads)]

@@ -24,11 +24,11 @@ _CELLS = (np.indices((WINDOW_PX // _STRIDE,) * 2)[::-1] + 0.5) * _STRIDE - WINDO
 
 @dataclass(frozen=True)
 class Head:
-    """Lengths are in the photograph's pixels."""
+    """A segmented sperm head. Lengths are in the photograph's pixels."""
 
     xy: Array
     angle: float
-    """From the neck to the acrosome, in radians."""
+    """The direction from the neck to the acrosome, in radians."""
     length: float
     width: float
     area: float
@@ -46,33 +46,39 @@ class Head:
 
 @dataclass(frozen=True)
 class Window:
-    """The surroundings of a head, at the size that the network knows."""
+    """A crop around a head, scaled to the size that the network was trained on."""
 
     image: Array
     xy: Array
     zoom: float
 
 
-def windows(model: Model, image: Array, found: Points) -> list[Window]:
-    zooms = model.manifest.object_px / found.size
+def windows(model: Model, image: Array, heads: Points) -> list[Window]:
+    zooms = model.manifest.object_px / heads.size
     return [
         Window(rotated_crop(image, xy, 0, zoom, WINDOW_PX), xy, zoom)
-        for xy, zoom in zip(found.xy, zooms, strict=True)
+        for xy, zoom in zip(heads.xy, zooms, strict=True)
     ]
 
 
-def outline_heads(model: Model, seen: Sequence[Window]) -> list[Head]:
+def outline_heads(model: Model, crops: Sequence[Window]) -> list[Head]:
     heads: list[Head] = []
-    for batch in batches(seen, 64):
+    for batch in batches(crops, 64):
         heads += map(_head, batch, infer(model, np.stack([window.image for window in batch])))
     return heads
+
+
+def long_axis(outline: Array) -> float:
+    """Return the angle of a polygon's long axis, in radians, from its second moments."""
+    moments = cv2.moments(outline.astype(np.float32))
+    return float(0.5 * np.arctan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"]))
 
 
 def _head(window: Window, logits: Array) -> Head:
     outline = _contour(logits[0])
     moments = cv2.moments(outline.astype(np.float32))
     centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
-    angle = 0.5 * np.arctan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"])
+    angle = long_axis(outline)
 
     head, acrosome, neck = expit(logits)
     neck_xy = (_CELLS * neck**2).sum((1, 2)) / max((neck**2).sum(), 1e-9)
@@ -98,7 +104,7 @@ def _head(window: Window, logits: Array) -> Head:
 
 
 def _contour(logits: Array) -> Array:
-    """The largest closed line where a head ends, or a usual head's circle if there is none."""
+    """Return the largest contour of the head's mask, or a head-sized circle if there is none."""
     closed = cv2.copyMakeBorder(logits, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=-9)
     lines = contour_generator(z=closed, line_type=LineType.Separate).lines(0)
     outlines = [(np.asarray(line) - 0.5) * _STRIDE - WINDOW_PX / 2 for line in lines]

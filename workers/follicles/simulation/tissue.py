@@ -6,6 +6,7 @@ grain. `Tissue.photograph` turns them into colour.
 
 import cv2
 import numpy as np
+import shapely
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
@@ -18,7 +19,7 @@ CLEAR = np.zeros(4)
 
 
 class Tissue:
-    """A canvas, and the look that one animal, fixative and stain give to everything on it."""
+    """A canvas with the random appearance of one animal, fixative and stain."""
 
     def __init__(self, rng: Generator, width_um: float, height_um: float, mpp: float) -> None:
         self.rng, self.mpp = rng, mpp
@@ -52,7 +53,7 @@ class Tissue:
         self.ovals(xy, radii, angles, self.ink(self.chromatin))
 
     def ring(self, outline: Array, spacing_um: float, stretch: float, share: float = 1.0) -> None:
-        """Nuclei along an outline: flat ones lie along it, and a stretch under 1 stands them up."""
+        """Paint nuclei along an outline. A `stretch` over 1 lays them flat; under 1, upright."""
         closed = np.vstack([outline, outline[:1]])
         steps = np.diff(closed, axis=0)
         length = np.concatenate([[0], np.hypot(*steps.T).cumsum()])
@@ -65,15 +66,13 @@ class Tissue:
         self.nuclei(xy + self.rng.normal(0, 0.45, xy.shape), stretch, angles)
 
     def packed(self, outline: Array, spacing_um: float) -> Array:
-        """The centres of cells that pack an outline."""
+        """Return the centres of cells that fill an outline, in random order."""
         low, high = outline.min(0).clip(0), np.minimum(outline.max(0), self.extent)
         x, y = np.meshgrid(*(np.arange(a, b, spacing_um) for a, b in zip(low, high, strict=True)))
         x[::2] += spacing_um / 2
         xy = np.column_stack([x.ravel(), y.ravel()])
         xy += self.rng.normal(0, spacing_um * 0.2, xy.shape)
-        contour = outline.astype(np.float32)
-        inside = [cv2.pointPolygonTest(contour, point, False) > 0 for point in xy.tolist()]
-        return self.rng.permutation(xy[np.array(inside, bool)])
+        return self.rng.permutation(xy[shapely.contains_xy(shapely.Polygon(outline), *xy.T)])
 
     def stroma(self) -> None:
         """Whorls of fibres and spindle cells, dense in some places and loose in others."""
@@ -99,7 +98,7 @@ class Tissue:
             self.nuclei(xy, stretch, angles)
 
     def theca(self, centre: Array, shape: Array, radius: float, thickness: float) -> None:
-        """Layers of flat cells wrapped around something."""
+        """Paint layers of flat cells around a follicle or a vessel."""
         self.fill(centre + shape * (radius + thickness), self.ink(self.matrix))
         for layer in np.arange(radius + 1.5, radius + thickness, 3.2):
             ink = self.ink(self.matrix, self.rng.uniform(1 - self.shrinkage, 1.5))

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-import cv2
 import numpy as np
 
 from workers.core.errors import InputError
 from workers.core.reviews import Review, places
 from workers.core.types import Array
+from workers.follicles import outlines
 from workers.formats.tables import Table, find, read_bytes, read_table, read_text, simplified
 from workers.reports.drawing import TURN, direction
 
@@ -31,11 +31,11 @@ class Label:
     """A click, or an outline."""
 
     name: str
-    """Its class, simplified; empty if it has none."""
+    """The simplified name of the class, or empty if there is none."""
     xy: Array
     """One point, or the corners of an outline."""
     slide: str = ""
-    """The slide that it is on, if the file says."""
+    """The name of the slide, if the file gives one."""
     in_um: bool = False
     from_qupath: bool = False
 
@@ -58,8 +58,8 @@ def read_labels(path: Path) -> list[Label]:
 
 
 def from_reviews(reviews: Sequence[Review]) -> list[Label]:
-    """A mark speaks only for its own spot, and a region for all that it holds."""
-    labels = [Label("region", np.array(each.path)) for each in reviews if each.what == "region"]
+    """Convert reviews to labels. Reviewing one follicle says nothing about the tissue around it."""
+    labels = [Label("region", np.array(r.path)) for r in reviews if r.what == "region"]
     for mark in (place.latest for place in places(reviews)):
         xy = np.array([[mark.x, mark.y]])
         labels += [Label(mark.value, xy + direction(TURN) * mark.size / 2), Label(SPOT, xy)]
@@ -80,10 +80,9 @@ def renamed(labels: Sequence[Label], renames: str) -> list[Label]:
 
 
 def centre_and_size(xy: Array) -> tuple[float, float, float]:
-    """The size is the diameter of a circle with the outline's area: 0 for a click."""
+    """Return x, y and the diameter of a circle with the outline's area, which is 0 for a click."""
     x, y = (xy.min(0) + xy.max(0)) / 2
-    area = cv2.contourArea((xy - (x, y)).astype(np.float32)) if len(xy) > 2 else 0
-    return x, y, 2 * (area / np.pi) ** 0.5
+    return x, y, 2 * (outlines.area(xy) / np.pi) ** 0.5
 
 
 def _is_header(headings: Sequence[str]) -> bool:

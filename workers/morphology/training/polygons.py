@@ -1,28 +1,29 @@
-"""Score finding and measuring against CP-Net's fields, where people outlined each part twice."""
+"""Measure the cells in CP-Net's fields, where people outlined each part of a sperm twice."""
 
 import json
 from collections import defaultdict
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pandas as pd
+import shapely
+from shapely import Polygon
 
-from workers.core.types import Array
+from workers.morphology.outline import long_axis
 from workers.reports.drawing import turned
 
 SETS = ("annotation_set_2", "annotation_set_3")
 
 
 def read_polygons(path: Path, name: str, mpp: float = 1) -> pd.DataFrame:
-    """Each outlined sperm's measurements, under the names that `cells.csv` uses."""
-    parts: dict[int, dict[str, list[Array]]] = defaultdict(lambda: defaultdict(list))
+    """Measure each sperm of one annotation set, under the names that `cells.csv` uses."""
+    parts: dict[int, dict[str, list[Polygon]]] = defaultdict(lambda: defaultdict(list))
     for shape in json.loads(path.read_text())[name]:
-        parts[shape["sperm"]][shape["part"]].append(np.array(shape["polygon"], np.float32))
+        parts[shape["sperm"]][shape["part"]].append(Polygon(shape["polygon"]))
     rows = []
     for cell in parts.values():
         for nucleus in cell["Nucleus"]:  # a few cells have two heads, or share a number
-            caps = [cap for cap in cell["Acrosome"] if _gap(cap, nucleus) < 10]
+            caps = [cap for cap in cell["Acrosome"] if cap.distance(nucleus) < 10]
             row = _measure_head(nucleus, caps) | {"tail_um": np.nan}
             if len(cell["Nucleus"]) == 1 and cell["Midpiece"]:
                 row |= _measure_tail(row, cell["Midpiece"][0], cell["Tail"])
@@ -33,20 +34,16 @@ def read_polygons(path: Path, name: str, mpp: float = 1) -> pd.DataFrame:
     return cells.assign(area_um2=cells["area_um2"] * mpp**2)
 
 
-def _gap(one: Array, other: Array) -> float:
-    return -max(cv2.pointPolygonTest(other, point, True) for point in one.tolist())
-
-
-def _measure_head(nucleus: Array, caps: list[Array]) -> dict[str, float]:
-    corners = np.concatenate([nucleus, *caps])
-    moments = cv2.moments(cv2.convexHull(corners))
-    angle = 0.5 * np.arctan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"])
+def _measure_head(nucleus: Polygon, caps: list[Polygon]) -> dict[str, float]:
+    hull = shapely.GeometryCollection([nucleus, *caps]).convex_hull
+    corners = shapely.get_coordinates(hull)
+    angle = long_axis(corners)
     length, width = np.ptp(turned(corners, -angle), axis=0)
-    acrosome = sum(map(cv2.contourArea, caps))
-    area = acrosome + cv2.contourArea(nucleus)
+    acrosome = sum(cap.area for cap in caps)
+    area = acrosome + nucleus.area
     return {
-        "x": moments["m10"] / moments["m00"],
-        "y": moments["m01"] / moments["m00"],
+        "x": hull.centroid.x,
+        "y": hull.centroid.y,
         "angle": angle,
         "length_um": length,
         "width_um": width,
@@ -56,24 +53,20 @@ def _measure_head(nucleus: Array, caps: list[Array]) -> dict[str, float]:
     }
 
 
-def _measure_tail(head: dict[str, float], midpiece: Array, tail: list[Array]) -> dict[str, float]:
-    distances = np.hypot(*(midpiece - (head["x"], head["y"])).T)
-    neck = midpiece[distances < distances.min() + 6].mean(0)
-    moments = cv2.moments(midpiece)
-    along, across = turned(
-        np.array([moments["m10"], moments["m01"]]) / moments["m00"] - neck, -head["angle"]
-    )
-    row = {
-        "bend": np.degrees(np.arctan2(abs(across), abs(along))),
-    }
+def _measure_tail(head: dict[str, float], mid: Polygon, tail: list[Polygon]) -> dict[str, float]:
+    corners = shapely.get_coordinates(mid)[:-1]
+    distances = np.hypot(*(corners - (head["x"], head["y"])).T)
+    neck = corners[distances < distances.min() + 6].mean(0)
+    along, across = turned(mid.centroid.coords[0] - neck, -head["angle"])
+    row = {"bend": np.degrees(np.arctan2(abs(across), abs(along)))}
     if tail:
-        row["tail_um"] = _length(midpiece) + sum(map(_length, tail))
-        reach = np.hypot(*(np.concatenate(tail) - neck).T).max()
+        row["tail_um"] = sum(map(_length, [mid, *tail]))
+        reach = np.hypot(*(shapely.get_coordinates(tail) - neck).T).max()
         row["tail_straightness"] = min(reach / row["tail_um"], 1)
     return row
 
 
-def _length(strip: Array) -> float:
-    """The long side of the rectangle with the same area and perimeter."""
-    half = cv2.arcLength(strip, True) / 2
-    return float(half + np.sqrt(max(half**2 - 4 * cv2.contourArea(strip), 0))) / 2
+def _length(strip: Polygon) -> float:
+    """Return the long side of the rectangle with the same area and perimeter."""
+    half = strip.length / 2
+    return float(half + np.sqrt(max(half**2 - 4 * strip.area, 0))) / 2
