@@ -39,7 +39,7 @@ def section(seed: int, side_um: float, follicles: float = MOUSE) -> Simulated:
 
 def speed(folder: Path) -> None:
     """60 sections on six slides, against OpenSlide alone and a ResNet-18 sliding window."""
-    distinct = [each.image for each in in_parallel(lambda n: section(n, 2150), range(1000, 1005))]
+    distinct = [piece.image for piece in in_parallel(lambda n: section(n, 2150), range(1000, 1005))]
     for number in range(6):
         turned = [np.rot90(image, number + row) for row in range(2) for image in distinct]
         image = on_one_slide(turned, rows=2)
@@ -92,8 +92,8 @@ def _read_tissue_s(sections: pd.DataFrame) -> float:
 
 def _sliding_window_s_per_mm2() -> float:
     """The network alone, and without its last stage: 64 px windows at half overlap."""
-    about = {"name": "peer", "task": "morphology", "network": "CellNet", "training_data": []}
-    manifest = Manifest.model_validate(about | {"classes": STAGES, "object_px": 24})
+    fields = {"name": "peer", "task": "morphology", "network": "CellNet", "training_data": []}
+    manifest = Manifest.model_validate(fields | {"classes": STAGES, "object_px": 24})
     model = for_inference(Model(manifest, CropNet()))
     batch = np.zeros((64, 64, 64, 3), np.uint8)
     infer(model, batch)

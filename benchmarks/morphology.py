@@ -16,7 +16,7 @@ from workers.morphology.settings import MorphologyParameters
 from workers.morphology.simulation.simulator import simulate
 from workers.morphology.summary import summarise
 from workers.morphology.training.polygons import SETS, read_polygons
-from workers.vision.backbones import optional
+from workers.vision.backbones import import_optional
 from workers.vision.points import Tally, match
 
 VIT = "google/vit-base-patch16-224"
@@ -158,7 +158,9 @@ def speed(_: Path) -> None:
     paths = sorted((public_data() / "morphology/smids").glob("*/*"))[::3]
     own = partial(analyse, "morphology", *paths, species="human", single=True)
     each_s = min(timed(own)[0] for _ in range(3)) / len(paths)
-    network = optional("transformers").AutoModelForImageClassification.from_pretrained(VIT).eval()
+    network = (
+        import_optional("transformers").AutoModelForImageClassification.from_pretrained(VIT).eval()
+    )
     torch.set_num_threads(cores())
 
     def peer() -> None:

@@ -10,9 +10,9 @@ import logging
 from importlib import import_module
 from typing import Any
 
-logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # damage is refused with a sentence
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # damaged files raise InputError instead
 
-_HOMES = {
+_MODULE_OF = {
     "InputError": "errors",
     "open_video": "video",
     "link": "linking",
@@ -23,13 +23,13 @@ _HOMES = {
     "score_tracks": "scoring",
     "Experiment": "hyperactivation",
 }
-__all__ = [*_HOMES]
+__all__ = [*_MODULE_OF]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(name)
-    return getattr(import_module(f"tracker.{_HOMES[name]}"), name)
+    return getattr(import_module(f"tracker.{_MODULE_OF[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""The error that a user can put right."""
+"""The error for an input that the user can correct."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

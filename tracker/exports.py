@@ -1,4 +1,4 @@
-"""Parse the track files that other programs write. `imports` gives them units."""
+"""Parse the track files that other programs write. `tracker.imports` converts their units."""
 
 import re
 from collections.abc import Sequence
@@ -27,11 +27,11 @@ _TIME = "(?:position )?(?:t|time)(?: (s|secs?|seconds?|ms|msec|min|frames?))?"
 @dataclass(frozen=True)
 class Export:
     points: pd.DataFrame
-    """track, x, y, z, and frame, time or both."""
+    """The columns are track, x, y, perhaps z, and frame, time or both."""
     length_unit: str = ""
     time_unit: str = ""
     branches: bool = False
-    """Whether its program lets tracks split and merge."""
+    """Whether the program that wrote the file lets tracks split and merge."""
 
 
 def parse(path: Path) -> Export:
@@ -68,7 +68,7 @@ def _from_table(table: Table) -> Export:
     for name, heading in (axes | {"frame": frame, "time": time}).items():
         if heading:
             points[name] = table.numbers(heading, optional=name in axes)
-    if is_imaris and not frame and not time_unit:  # its Time counts frames from 1
+    if is_imaris and not frame and not time_unit:  # Imaris's Time counts frames from 1
         points["frame"] = points.pop("time") - 1
     if "z" in points and points["z"].isna().all():
         del points["z"]
@@ -76,12 +76,12 @@ def _from_table(table: Table) -> Export:
 
 
 def _unit(pattern: str, heading: str | None) -> str:
-    found = re.fullmatch(pattern, heading or "")
-    return (found and found[1]) or ""
+    match = re.fullmatch(pattern, heading or "")
+    return (match and match[1]) or ""
 
 
 def _from_trackmate(root: ElementTree.Element) -> Export:
-    if root.tag == "Tracks":  # its simple export
+    if root.tag == "Tracks":  # TrackMate's simple export
         rows = [
             (str(track), *(float(spot.attrib[name]) for name in "txyz"))
             for track, particle in enumerate(root.iter("particle"))
@@ -92,16 +92,16 @@ def _from_trackmate(root: ElementTree.Element) -> Export:
         return Export(points, simplified(root.get("spaceUnits")), simplified(root.get("timeUnits")))
     [model] = root.findall("Model")
     spots = {spot.attrib["ID"]: spot.attrib for spot in model.iter("Spot")}
-    shown = {each.attrib["TRACK_ID"] for each in model.iter("TrackID")}
-    owner = {
+    visible = {element.attrib["TRACK_ID"] for element in model.iter("TrackID")}
+    track_of = {
         edge.attrib[end]: track.attrib["TRACK_ID"]
         for track in model.iter("Track")
-        if track.attrib["TRACK_ID"] in shown or model.find("FilteredTracks") is None
+        if track.attrib["TRACK_ID"] in visible or model.find("FilteredTracks") is None
         for edge in track
         for end in ("SPOT_SOURCE_ID", "SPOT_TARGET_ID")
     }
     names = "FRAME", "POSITION_T", "POSITION_X", "POSITION_Y", "POSITION_Z"
-    rows = [(track, *(float(spots[spot][name]) for name in names)) for spot, track in owner.items()]
+    rows = [(track, *(float(spots[spot][n]) for n in names)) for spot, track in track_of.items()]
     points = pd.DataFrame(rows, columns=["track", "frame", "time", *"xyz"])
     units = simplified(model.get("spatialunits")), simplified(model.get("timeunits"))
     return Export(points, *units, branches=True)
@@ -110,13 +110,13 @@ def _from_trackmate(root: ElementTree.Element) -> Export:
 def _from_mtrackj(text: str) -> Export:
     if not text.lstrip().startswith("MTrackJ") or "End of MTrackJ" not in text:
         raise InputError("The file is cut short, or is not MTrackJ's. Save it again.")
-    rows, place = [], {"Cluster": "1", "Track": ""}
+    rows, current = [], {"Cluster": "1", "Track": ""}
     try:
         for kind, *values in filter(None, map(str.split, text.splitlines())):
-            if kind in place:
-                place[kind] = values[0]
+            if kind in current:
+                current[kind] = values[0]
             elif kind == "Point":
-                rows.append((*place.values(), *map(float, values[1:5])))
+                rows.append((*current.values(), *map(float, values[1:5])))
         points = pd.DataFrame(rows, columns=["cluster", "track", *"xyz", "frame"])
     except (ValueError, IndexError) as error:
         raise InputError("A point in the file is damaged. Save it again.") from error

@@ -12,12 +12,12 @@ def frame_number(path: Path) -> int:
 
 
 def numbered_frames(path: Path) -> list[Path]:
-    """The images named like this one but for their last number, in order. A stack has none."""
-    named = _LAST_NUMBER.fullmatch(path.stem)
-    if not named or path.suffix.lower() not in STILLS or not path.is_file() or _is_stack(path):
+    """List, in order, the images named like `path` but for the last number. A stack gives none."""
+    parts = _LAST_NUMBER.fullmatch(path.stem)
+    if not parts or path.suffix.lower() not in STILLS or not path.is_file() or _is_stack(path):
         return []
-    alike = re.compile(rf"{re.escape(named[1])}\d+{re.escape(named[3] + path.suffix)}", re.I)
-    frames = [other for other in path.parent.iterdir() if alike.fullmatch(other.name)]
+    pattern = re.compile(rf"{re.escape(parts[1])}\d+{re.escape(parts[3] + path.suffix)}", re.I)
+    frames = [other for other in path.parent.iterdir() if pattern.fullmatch(other.name)]
     return sorted(frames, key=frame_number) if len(frames) > 1 else []
 
 

@@ -1,4 +1,4 @@
-"""Published gates for hyperactivated sperm."""
+"""Published thresholds of VCL, LIN and ALH (gates) that define hyperactivated sperm."""
 
 from dataclasses import dataclass
 
@@ -10,13 +10,13 @@ GATE_FPS = (54, 66)
 
 @dataclass(frozen=True)
 class Gate:
-    least_vcl: float
-    most_lin: float
-    least_alh: float = 0
+    min_vcl: float
+    max_lin: float
+    min_alh: float = 0
 
     def passes(self, scores: Kinematics) -> bool:
-        fast, wide = scores.vcl >= self.least_vcl, scores.alh >= self.least_alh
-        return fast and wide and scores.lin <= self.most_lin
+        fast, wide = scores.vcl >= self.min_vcl, scores.alh >= self.min_alh
+        return fast and wide and scores.lin <= self.max_lin
 
 
 _GATES = {"mouse": Gate(271, 50), "human": Gate(150, 50, 7)}

@@ -20,25 +20,25 @@ from tracker.voters import Voters, fit_voters
 FEATURES = ("sdofdv", "lin", "str", "wob")
 WINDOW_S = 1.0
 FEWEST_TRACKS = 10
-_SAME_RATE = 1.15
-_USUAL_DEVIATIONS = 2.5
+_RATE_TOLERANCE = 1.15
+_CONTROL_DEVIATIONS = 2.5
 _FORMAT = "gametrics-hyperactivation-1"
 
 
 class NotAssessedError(InputError):
-    """The tracks do not allow a classifier. The message says why."""
+    """No classifier can be fitted to these tracks. The message says why."""
 
 
 class Sampling(NamedTuple):
-    """The conditions that features are measured under."""
+    """The frame interval, window length and smoothing at which features are measured."""
 
     interval_s: float
     window_s: float
     smoothing_s: float = SMOOTHING_S
 
     def windows(self, path: Path) -> Array:
-        """Rows of start, end, VCL and the features, for windows that overlap by half."""
-        if self.interval_s > _SAME_RATE * interval_of([path]):
+        """Return rows of start, end, VCL and the features, for windows that overlap by half."""
+        if self.interval_s > _RATE_TOLERANCE * median_interval([path]):
             steps = np.arange(int(path.duration_s / self.interval_s + 1e-6) + 1)
             path = path.at(path.time_s[0] + self.interval_s * steps)
         count = max(round(2 * path.duration_s / self.window_s) - 1, 1)
@@ -53,7 +53,7 @@ class Sampling(NamedTuple):
         return np.asarray(table[np.isfinite(table).all(1)])
 
     def describe(self, tracks: Sequence[Path]) -> Array:
-        """Each track's VCL and features, as means over its windows."""
+        """Return each track's VCL and features, averaged over its windows."""
         windows = [rows[:, 2:].mean(0) for rows in map(self.windows, tracks) if len(rows)]
         return np.reshape(windows, (-1, 5))
 
@@ -61,26 +61,26 @@ class Sampling(NamedTuple):
 @dataclass(frozen=True)
 class Classifier:
     sampling: Sampling
-    least_vcl: float
-    """A cell slower than this is feeble, however erratic."""
+    min_vcl: float
+    """A cell slower than this is never hyperactivated, however erratic its path."""
     centre: Array
     scale: Array
     voters: Voters
     axis: Array
-    usual_up_to: float
-    """How far along `axis` the control's own cells reach."""
+    control_limit: float
+    """The upper limit of the control's normal range along `axis`, the voters' mean normal."""
     control: Array
     treated: Array
     """The VCL and features of the motile tracks that it was fitted on."""
 
-    def standardised(self, described: Array) -> Array:
-        return np.asarray((described[:, 1:] - self.centre) / self.scale)
+    def standardised(self, measured: Array) -> Array:
+        return np.asarray((measured[:, 1:] - self.centre) / self.scale)
 
-    def predict(self, described: Array) -> tuple[Array, Array]:
-        """The share of voters that say hyperactivated, and the verdict."""
-        features = self.standardised(described)
+    def predict(self, measured: Array) -> tuple[Array, Array]:
+        """Return the share of votes for hyperactivated, and the verdict, for each row."""
+        features = self.standardised(measured)
         vote = self.voters.share(features)
-        unusual = (features @ self.axis > self.usual_up_to) & (described[:, 0] >= self.least_vcl)
+        unusual = (features @ self.axis > self.control_limit) & (measured[:, 0] >= self.min_vcl)
         return vote, (vote > 0.5) & unusual
 
     @property
@@ -90,21 +90,19 @@ class Classifier:
     @cached_property
     def p_value(self) -> float:
         """Fisher's exact test that the treated group holds more hyperactivated tracks."""
-        (usual, control), (found, treated) = (
-            (int(self.predict(group)[1].sum()), len(group))
-            for group in (self.control, self.treated)
-        )
-        return float(hypergeom.sf(found - 1, control + treated, usual + found, treated))
+        control, treated = self.predict(self.control)[1], self.predict(self.treated)[1]
+        total, positives = len(control) + len(treated), control.sum() + treated.sum()
+        return float(hypergeom.sf(treated.sum() - 1, total, positives, len(treated)))
 
     @property
     def separates(self) -> bool:
-        """Two-means always finds two clusters. They count only if treatment fills the second."""
+        """Whether treatment significantly fills the second cluster, which k-means always finds."""
         return self.p_value < 0.05
 
     def classify(self, points: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Verdicts for each scored track, and for the windows along each motile one."""
+        """Return verdicts for each scored track, and for the windows along each motile one."""
         tracks, windows, separates = [], [np.empty((0, 7))], self.separates
-        owners: list[Any] = []
+        window_tracks: list[Any] = []
         for track, path in paths(points).items():
             if not can_score(path.time_s):
                 continue
@@ -112,21 +110,22 @@ class Classifier:
             rows = self.sampling.windows(path) if is_motile else windows[0]
             tracks.append((track, is_motile, *(rows[:, 2:].mean(0) if len(rows) else [np.nan] * 5)))
             windows.append(rows)
-            owners += [track] * len(rows)
-        whole = pd.DataFrame(tracks, columns=["track", "motile", "vcl", *FEATURES])
-        along = pd.DataFrame(np.vstack(windows), columns=["start_s", "end_s", "vcl", *FEATURES])
-        for table in (whole, along):
-            described = table[["vcl", *FEATURES]].to_numpy(float)
-            vote, verdict = self.predict(described)
-            table["vote"] = np.where(np.isnan(described[:, 0]), np.nan, vote)
+            window_tracks += [track] * len(rows)
+        by_track = pd.DataFrame(tracks, columns=["track", "motile", "vcl", *FEATURES])
+        by_window = pd.DataFrame(np.vstack(windows), columns=["start_s", "end_s", "vcl", *FEATURES])
+        for table in (by_track, by_window):
+            measured = table[["vcl", *FEATURES]].to_numpy(float)
+            vote, verdict = self.predict(measured)
+            table["vote"] = np.where(np.isnan(measured[:, 0]), np.nan, vote)
             table["hyperactivated"] = pd.array(verdict & separates, "boolean")
-        whole.loc[whole["motile"].astype(bool) & whole["vote"].isna(), "hyperactivated"] = pd.NA
-        return whole.drop(columns="motile"), along.assign(track=owners)
+        is_unknown = by_track["motile"].astype(bool) & by_track["vote"].isna()
+        by_track.loc[is_unknown, "hyperactivated"] = pd.NA
+        return by_track.drop(columns="motile"), by_window.assign(track=window_tracks)
 
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
-    """The motile tracks of a control and of a treated group. They are the saved model."""
+    """The motile tracks of a control and of a treated group. A saved model holds just these."""
 
     control: Sequence[Path]
     treated: Sequence[Path]
@@ -136,7 +135,7 @@ class Experiment:
     def of(
         cls, control: Sequence[pd.DataFrame], treated: Sequence[pd.DataFrame], species: str = ""
     ) -> Self:
-        """From a table of points for each video of each group."""
+        """Build an experiment from one table of points for each video of each group."""
 
         def motile(tables: Sequence[pd.DataFrame]) -> list[Path]:
             every = (path for points in tables for path in paths(points).values())
@@ -145,13 +144,14 @@ class Experiment:
         return cls(motile(control), motile(treated), species)
 
     def sampling_for(self, points: pd.DataFrame, smoothing_s: float = SMOOTHING_S) -> Sampling:
-        """The slower interval and the shorter tracks set the conditions. Nothing is upsampled."""
+        """Choose a sampling that suits both the experiment and `points`, without upsampling."""
         groups = self._groups()
-        other = [path for path in paths(points).values() if can_score(path.time_s)] or groups[0]
-        own = max(map(interval_of, groups))
-        interval_s = interval_of(other) if interval_of(other) > _SAME_RATE * own else own
+        tracks = [path for path in paths(points).values() if can_score(path.time_s)] or groups[0]
+        base_s = max(map(median_interval, groups))
+        given_s = median_interval(tracks)
+        interval_s = given_s if given_s > _RATE_TOLERANCE * base_s else base_s
         window_s = max(WINDOW_S, 2 * FEWEST_POINTS * interval_s)
-        if (typical_s := float(np.median([path.duration_s for path in other]))) < 0.7 * window_s:
+        if (typical_s := float(np.median([path.duration_s for path in tracks]))) < 0.7 * window_s:
             window_s = typical_s
         return Sampling(round(interval_s, 6), round(window_s, 1), smoothing_s)
 
@@ -162,21 +162,21 @@ class Experiment:
                 f"at a point every {sampling.interval_s:g} s, too few tracks of the control or the "
                 f"treated group last for {FEWEST_POINTS} points. Record those groups for longer."
             )
-        # Feeble cells twitch without getting anywhere, which the four features take for thrashing.
+        # Weak cells twitch on the spot, which the four features mistake for hyperactivation.
         straighter = control[:, 2] >= np.median(control[:, 2])
-        least_vcl = 0.5 * float(np.median(control[straighter, 0]))
+        min_vcl = 0.5 * float(np.median(control[straighter, 0]))
         pool = np.vstack([control, treated])
-        is_vigorous = pool[:, 0] >= least_vcl
+        is_vigorous = pool[:, 0] >= min_vcl
         pool, is_control = pool[is_vigorous, 1:], (np.arange(len(pool)) < len(control))[is_vigorous]
         centre, scale = pool.mean(0), pool.std(0).clip(1e-6)
         features = (pool - centre) / scale
         voters = fit_voters(features, is_control)
         axis = voters.normals.mean(0)
-        along = features[is_control] @ axis
-        spread = 1.4826 * np.median(np.abs(along - np.median(along)))
-        # A cluster that swims straighter than the control is something else.
-        limit = np.median(along) + _USUAL_DEVIATIONS * spread if axis[1] < 0 else np.inf
-        return Classifier(sampling, least_vcl, centre, scale, voters, axis, limit, control, treated)
+        projected = features[is_control] @ axis
+        spread = 1.4826 * np.median(np.abs(projected - np.median(projected)))
+        # A cluster that swims straighter than the control is not hyperactivated.
+        limit = np.median(projected) + _CONTROL_DEVIATIONS * spread if axis[1] < 0 else np.inf
+        return Classifier(sampling, min_vcl, centre, scale, voters, axis, limit, control, treated)
 
     def classify(self, points: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         return self.fit(self.sampling_for(points)).classify(points)
@@ -214,5 +214,5 @@ class Experiment:
         return self.control, self.treated
 
 
-def interval_of(tracks: Sequence[Path]) -> float:
+def median_interval(tracks: Sequence[Path]) -> float:
     return float(np.median(np.concatenate([np.diff(path.time_s) for path in tracks])))

@@ -1,4 +1,4 @@
-"""Import tracks that another program made, in micrometres and seconds. Nothing is guessed."""
+"""Import another program's tracks, in micrometres and seconds. Units are never guessed."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ _SECONDS = {"ms": 1e-3, "msec": 1e-3, "s": 1, "sec": 1, "second": 1, "min": 60}
 @dataclass(frozen=True)
 class Imported:
     points: pd.DataFrame
-    """track, frame, x and y as in the file; then time_s, x_um, y_um and z_um."""
+    """The columns are track, frame, x and y as in the file, then time_s, x_um, y_um and z_um."""
     fps: float
     mpp: float
     branch_points: int
@@ -32,24 +32,24 @@ def read_tracks(
     fps: float | None = None,
     z_step: float | None = None,
 ) -> Imported:
-    """`mpp` and `z_step` scale a file that states no unit. `fps` overrides the file's times."""
+    """Read tracks. `mpp` and `z_step` scale a file with no unit, and `fps` overrides its times."""
     export = parse(Path(path))
     points = export.points.drop_duplicates().reset_index(drop=True)
     if points.empty:
-        raise InputError("The file holds no point with a track and a place. Export it again.")
+        raise InputError("The file holds no point with a track and a position. Export it again.")
     if not np.isfinite(points.drop(columns="track").to_numpy(float)).all():
-        raise InputError("A point in the file has a value that is no number. Export it again.")
-    stated = _UM.get(export.length_unit.removesuffix("s"))
-    if not (scale := stated or mpp):
+        raise InputError("A point in the file has a value that is not a number. Export it again.")
+    unit_um = _UM.get(export.length_unit.removesuffix("s"))
+    if not (scale := unit_um or mpp):
         raise InputError("The tracks state no unit of length. Give the µm per unit (--mpp).")
-    is_deep = "z" in points and points["z"].nunique() > 1
-    if is_deep and not (stated or z_step):
+    is_3d = "z" in points and points["z"].nunique() > 1
+    if is_3d and not (unit_um or z_step):
         raise InputError(
             "The tracks have depth but state no unit. Give the µm per z unit (--z-step)."
         )
-    points, rate, stated_fps = _timed(points, export, fps)
+    points, rate, stated_fps = _add_times(points, export, fps)
     points["x_um"], points["y_um"] = points["x"] * scale, points["y"] * scale
-    points["z_um"] = points["z"] * (stated or z_step or 0) if is_deep else np.nan
+    points["z_um"] = points["z"] * (unit_um or z_step or 0) if is_3d else np.nan
 
     repeats = points.duplicated(["track", "frame"])
     if repeats.any() and not export.branches:
@@ -61,24 +61,24 @@ def read_tracks(
     kept = _main_branches(points)
     columns = ["track", "frame", "x", "y", "time_s", "x_um", "y_um", "z_um"]
     main = points.iloc[kept][columns].reset_index(drop=True)
-    return Imported(main, rate, scale, len(points) - len(kept), stated_fps, stated)
+    return Imported(main, rate, scale, len(points) - len(kept), stated_fps, unit_um)
 
 
-def _timed(
+def _add_times(
     points: pd.DataFrame, export: Export, fps: float | None
 ) -> tuple[pd.DataFrame, float, float | None]:
-    """The points with their frames and times, their frame rate, and the rate in the file."""
+    """Return the points with frame and time_s, the frame rate used, and the file's own rate."""
     time = points["time" if "time" in points else "frame"].to_numpy(float)
-    steps = pd.Series(time).groupby(points["track"]).apply(lambda own: np.diff(np.unique(own)))
+    steps = pd.Series(time).groupby(points["track"]).apply(lambda times: np.diff(np.unique(times)))
     if not len(intervals := np.concatenate(steps.tolist())):
         raise InputError("No track has two points. Check that the track column names the tracks.")
     # The mean of the single steps is exact even if the file rounded its times.
     step = float(intervals[intervals < 1.5 * np.median(intervals)].mean())
-    is_whole = bool((time % 1 == 0).all())
+    is_integer = bool((time % 1 == 0).all())
     if "frame" in points:
         frame = points["frame"].to_numpy(float)
     else:
-        frame = time if is_whole and step == 1 else ((time - time.min()) / step).round()
+        frame = time if is_integer and step == 1 else ((time - time.min()) / step).round()
         if points.assign(time=frame).duplicated(["track", "time"]).any():  # uneven times
             frame = np.unique(time, return_inverse=True)[1].astype(float)
     if (frame % 1).any() or np.abs(frame).max() >= 2**31:
@@ -87,23 +87,23 @@ def _timed(
         )
 
     unit = _SECONDS.get(export.time_unit) or _SECONDS.get(export.time_unit.removesuffix("s"))
-    if not export.time_unit and not is_whole and step < 1:
+    if not export.time_unit and not is_integer and step < 1:
         unit = 1
     # ImageJ says that frames are one second apart when nobody has told it otherwise.
     is_default = export.branches and step == 1 and export.length_unit.startswith("pixel")
-    stated = 1 / (step * unit) if "time" in points and unit and not is_default else None
+    file_fps = 1 / (step * unit) if "time" in points and unit and not is_default else None
     if fps:
-        return points.assign(frame=frame.astype(int), time_s=frame / fps), fps, stated
-    if not (stated and unit):
+        return points.assign(frame=frame.astype(int), time_s=frame / fps), fps, file_fps
+    if not (file_fps and unit):
         raise InputError(
             "The tracks state no unit of time. Give the frames per second (--fps), or head the "
             "times 'time (s)' or 'time (ms)'."
         )
-    return points.assign(frame=frame.astype(int), time_s=time * unit), stated, stated
+    return points.assign(frame=frame.astype(int), time_s=time * unit), file_fps, file_fps
 
 
 def _main_branches(points: pd.DataFrame) -> list[int]:
-    """The rows to keep, in order. Where a track splits, it follows the nearer branch."""
+    """Return the rows to keep, in order. Where a track splits, follow the nearer branch."""
     xy, frame = points[["x_um", "y_um"]].to_numpy(), points["frame"].to_numpy()
     kept: list[int] = []
     for _, rows in rows_by_track(points):

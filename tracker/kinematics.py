@@ -1,4 +1,4 @@
-"""Score a track. docs/motility.md gives each formula."""
+"""Compute a track's CASA kinematics and WHO grade. docs/motility.md gives each formula."""
 
 from dataclasses import dataclass
 
@@ -55,28 +55,28 @@ def average_path(time_s: Array, xy_um: Array, window_s: float = SMOOTHING_S) -> 
 
 
 def kinematics(time_s: Array, xy_um: Array, smoothing_s: float = SMOOTHING_S) -> Kinematics:
-    """Speeds in µm/s, ratios in percent, ALH in µm, BCF in Hz and angles in degrees."""
+    """Return speeds in µm/s, ratios in percent, ALH in µm, BCF in Hz and angles in degrees."""
     intervals, steps = np.diff(time_s), np.diff(xy_um, axis=0)
     duration = time_s[-1] - time_s[0]
     # A step across missed frames cuts corners, so it says nothing of the actual path.
-    seen = intervals <= 1.5 * np.median(intervals)
+    unbroken = intervals <= 1.5 * np.median(intervals)
     average = average_path(time_s, xy_um, smoothing_s)
     vsl = float(np.linalg.norm(xy_um[-1] - xy_um[0]) / duration)
     vap = float(lengths(np.diff(average, axis=0)).sum() / duration)
-    vcl = max(float(lengths(steps)[seen].sum() / intervals[seen].sum()), vap)
+    vcl = max(float(lengths(steps)[unbroken].sum() / intervals[unbroken].sum()), vap)
 
-    if xy_um.shape[1] == 3:  # left and right exist only on a plane: the one that fits best
+    if xy_um.shape[1] == 3:  # left and right need a plane, so use the best-fitting one
         plane = np.linalg.eigh(np.cov(xy_um.T))[1][:, 1:]
         xy_um, average, steps = xy_um @ plane, average @ plane, steps @ plane
-    moved = seen & (lengths(steps) > 0)
+    moved = unbroken & (lengths(steps) > 0)
     turns = np.degrees(np.arctan2(_cross(steps[:-1], steps[1:]), (steps[:-1] * steps[1:]).sum(1)))
     turns = turns[moved[:-1] & moved[1:]]
 
     heading = np.gradient(average, time_s, axis=0)
-    aside = _cross(heading, xy_um - average) / lengths(heading).clip(1e-12)
-    aside = aside[np.abs(aside) > 1e-6]
-    crossings = np.flatnonzero(np.diff(np.sign(aside))) + 1
-    swings = np.maximum.reduceat(np.abs(aside), crossings)[:-1]
+    lateral = _cross(heading, xy_um - average) / lengths(heading).clip(1e-12)
+    lateral = lateral[np.abs(lateral) > 1e-6]
+    crossings = np.flatnonzero(np.diff(np.sign(lateral))) + 1
+    amplitudes = np.maximum.reduceat(np.abs(lateral), crossings)[:-1]
     return Kinematics(
         vcl=vcl,
         vsl=vsl,
@@ -84,7 +84,7 @@ def kinematics(time_s: Array, xy_um: Array, smoothing_s: float = SMOOTHING_S) ->
         lin=_percent(vsl, vcl),
         str=_percent(vsl, vap),
         wob=_percent(vap, vcl),
-        alh=2 * float(np.mean(swings)) if len(swings) else 0.0,
+        alh=2 * float(np.mean(amplitudes)) if len(amplitudes) else 0.0,
         bcf=float(len(crossings) / duration),
         mad=float(np.abs(turns).mean()) if len(turns) else np.nan,
         sdofdv=float(turns.std()) if len(turns) else np.nan,
@@ -92,8 +92,8 @@ def kinematics(time_s: Array, xy_um: Array, smoothing_s: float = SMOOTHING_S) ->
 
 
 def grade(time_s: Array, xy_um: Array) -> str:
-    """WHO's a to d, from how far the cell gets in a second and whether its head stirs."""
-    second = max(1.0, 4 * float(np.median(np.diff(time_s))))  # longer, for slow recordings
+    """Return the WHO grade, a to d, from the progress in a second and the head's movement."""
+    window_s = max(1.0, 4 * float(np.median(np.diff(time_s))))  # longer, for slow recordings
     lag = min(1.0, time_s[-1] - time_s[0])
     starts = time_s <= time_s[-1] - lag + 1e-9
     later = Path(time_s, xy_um).at(time_s[starts] + lag).xy_um
@@ -101,7 +101,7 @@ def grade(time_s: Array, xy_um: Array) -> str:
     if progress >= PROGRESSIVE_UM_S:
         return "a" if progress >= RAPID_UM_S else "b"
     # The median ignores the moments when a passing cell disturbs the position.
-    stirring = np.median(lengths(xy_um - average_path(time_s, xy_um, second)))
+    stirring = np.median(lengths(xy_um - average_path(time_s, xy_um, window_s)))
     return "c" if stirring >= STIRRING_UM else "d"
 
 

@@ -17,7 +17,7 @@ from tracker.types import Array
 class Path(NamedTuple):
     time_s: Array
     xy_um: Array
-    """Two columns, or three."""
+    """A row for each time, with x, y and perhaps z."""
 
     @property
     def duration_s(self) -> float:
@@ -35,7 +35,7 @@ def in_units(points: pd.DataFrame, frame_times_s: ArrayLike, mpp: float) -> pd.D
 
 
 def rows_by_track(points: pd.DataFrame) -> Iterator[tuple[Any, Array]]:
-    """Each track with the positions of its rows, in order of time."""
+    """Yield each track's id and the positions of its rows, in order of time."""
     codes, tracks = pd.factorize(points["track"])
     order = np.lexsort([points["time_s"].to_numpy(float), codes])
     starts = np.flatnonzero(np.diff(codes[order])) + 1
@@ -43,8 +43,9 @@ def rows_by_track(points: pd.DataFrame) -> Iterator[tuple[Any, Array]]:
 
 
 def paths(points: pd.DataFrame) -> dict[Any, Path]:
-    is_deep = "z_um" in points and points["z_um"].nunique() > 1
-    xy = points[["x_um", "y_um", "z_um"][: 2 + is_deep]].to_numpy(float)
+    """Split a table of points into a path for each track."""
+    is_3d = "z_um" in points and points["z_um"].nunique() > 1
+    xy = points[["x_um", "y_um", "z_um"][: 2 + is_3d]].to_numpy(float)
     time_s = points["time_s"].to_numpy(float)
     return {track: Path(time_s[rows], xy[rows]) for track, rows in rows_by_track(points)}
 

@@ -14,7 +14,7 @@ _SCORES = [field.name for field in fields(Kinematics)]
 def score_tracks(
     points: pd.DataFrame, gate: Gate | None = None, smoothing_s: float = SMOOTHING_S
 ) -> pd.DataFrame:
-    """One row for each track that is long enough, from track, time_s, x_um, y_um and any z_um."""
+    """Score each track that is long enough. `points` has track, time_s, x_um, y_um and any z_um."""
     rows = []
     for track, path in paths(points).items():
         if can_score(path.time_s):

@@ -12,12 +12,12 @@ from PIL import Image, ImageSequence
 
 from tracker.errors import InputError
 from tracker.frames import frame_number, numbered_frames
-from tracker.tiff_metadata import stated_in
+from tracker.tiff_metadata import read_metadata
 from tracker.types import Array
 
 MAX_FRAME_PIXELS = 40_000_000
 _FORMATS = ["BMP", "JPEG", "PNG", "TIFF"]
-_DAMAGE = (OSError, ValueError, SyntaxError, TypeError, zlib.error, Image.DecompressionBombError)
+_ERRORS = (OSError, ValueError, SyntaxError, TypeError, zlib.error, Image.DecompressionBombError)
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def check_size(width: int, height: int) -> None:
 
 
 def as_grey(pixels: Array) -> Array:
-    """Deeper frames are stretched over 8 bits, but never so far that noise looks like cells."""
+    """Stretch deeper frames over 8 bits, but never so far that noise looks like cells."""
     if pixels.dtype == np.uint8:
         return pixels
     sample = pixels[::2, ::2].astype(np.float32)
@@ -46,16 +46,16 @@ def as_grey(pixels: Array) -> Array:
 
 
 class Stack:
-    """Numbered frames are timed by their numbers, so a missing file is a dropped frame."""
+    """A TIFF stack or numbered images. A missing number counts as a dropped frame."""
 
     def __init__(self, path: Path, fps: float | None = None) -> None:
-        self.path, self._files, stated = path, numbered_frames(path), stated_in(path)
-        self.mpp = stated.mpp
+        self.path, self._files, metadata = path, numbered_frames(path), read_metadata(path)
+        self.mpp = metadata.mpp
         try:
             with Image.open(path, formats=_FORMATS) as image:
                 self.width, self.height = image.size
             numbers = [*map(frame_number, self._files)] or range(_count_pages(path))
-        except _DAMAGE as error:
+        except _ERRORS as error:
             raise InputError(
                 "The image is damaged or cut short. Copy or export it again."
             ) from error
@@ -63,7 +63,7 @@ class Stack:
         self.frames = len(numbers)
         if self.frames < 2:
             raise InputError("It is a single image. Give a video, a stack or numbered frames.")
-        self.stated_fps = 1 / stated.seconds_per_frame if stated.seconds_per_frame else None
+        self.stated_fps = 1 / metadata.seconds_per_frame if metadata.seconds_per_frame else None
         if not (rate := fps or self.stated_fps):
             raise InputError("The frames are not timed. Give the frames per second (--fps).")
         if not (step := min(np.diff(numbers))):
@@ -81,7 +81,7 @@ class Stack:
                     pixels = cv2.cvtColor(np.ascontiguousarray(pixels[..., :3]), cv2.COLOR_RGB2GRAY)
                 yield Frame(count, time_s, as_grey(pixels))
                 count += 1
-        except _DAMAGE as error:
+        except _ERRORS as error:
             raise cut_short(count, self.frames) from error
 
     def _pixels(self) -> Iterator[Array]:
@@ -99,9 +99,9 @@ def _count_pages(path: Path) -> int:
         return 1
     with tifffile.TiffFile(path) as tiff:
         pages, series = len(tiff.pages), tiff.series[0]
-        described = tiff.imagej_metadata or (tiff.shaped_metadata or [{}])[0]
-        shape = described.get("shape", ())
-        stated = described.get("images") or (
+        metadata = tiff.imagej_metadata or (tiff.shaped_metadata or [{}])[0]
+        shape = metadata.get("shape", ())
+        expected = metadata.get("images") or (
             shape[0] if len(shape) > tiff.pages.first.ndim else pages
         )
         stacked = [
@@ -110,13 +110,13 @@ def _count_pages(path: Path) -> int:
         end = (series.dataoffset or 0) + series.nbytes * bool(series.dataoffset)
     if len(stacked) > 1:
         raise InputError("The stack has several channels or slices. Save one of them by itself.")
-    if end > path.stat().st_size or max(pages, *stacked, 1) < stated:
-        raise cut_short(min(pages, path.stat().st_size * stated // max(end, 1)), stated)
+    if end > path.stat().st_size or max(pages, *stacked, 1) < expected:
+        raise cut_short(min(pages, path.stat().st_size * expected // max(end, 1)), expected)
     return int(max(pages, *stacked, 1))
 
 
-def cut_short(found: int, stated: int) -> InputError:
+def cut_short(read: int, expected: int) -> InputError:
     return InputError(
-        f"The video is damaged or cut short: {found} of {stated or 'its'} frames could be read. "
+        f"The video is damaged or cut short: {read} of {expected or 'its'} frames could be read. "
         "Copy or export it again."
     )

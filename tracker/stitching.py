@@ -1,4 +1,4 @@
-"""Mend tracks once the whole video is known: cut them at false jumps, and close long gaps."""
+"""Repair tracks once the whole video is linked: cut them at false jumps, and close long gaps."""
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from tracker.types import Array
 
 SWIMMING_GAP_S, RESTING_GAP_S = 1.0, 5.0
 _END_S = 0.4
-"""How much of a track's end tells where it is going."""
+"""The length of a track's end from which its velocity is estimated."""
 _SLACK_UM = 5.0
 
 
@@ -18,31 +18,31 @@ def stitch(points: pd.DataFrame) -> pd.DataFrame:
         return points
     points = _cut(points.sort_values(["track", "time_s"], ignore_index=True))
     pieces = list(paths(points).values())
-    ends = np.array([_course(piece, -1) for piece in pieces])
-    starts = np.array([_course(piece, 0) for piece in pieces])
-    first, has_next, has_last = np.arange(len(pieces)), set(), {}
-    looks = points.groupby("track")[[c for c in ("score", "contrast") if c in points]].mean()
-    for _, old, new in sorted(_candidates(ends, starts, looks.to_numpy())):
-        if old not in has_next and new not in has_last:
+    ends = np.array([_end_state(piece, -1) for piece in pieces])
+    starts = np.array([_end_state(piece, 0) for piece in pieces])
+    first, has_next, previous = np.arange(len(pieces)), set(), {}
+    appearance = points.groupby("track")[[c for c in ("score", "contrast") if c in points]].mean()
+    for _, old, new in sorted(_candidates(ends, starts, appearance.to_numpy())):
+        if old not in has_next and new not in previous:
             has_next.add(old)
-            has_last[new] = old
-    for new in sorted(has_last, key=lambda piece: starts[piece, 0]):
-        first[new] = first[has_last[new]]
+            previous[new] = old
+    for new in sorted(previous, key=lambda piece: starts[piece, 0]):
+        first[new] = first[previous[new]]
     return renumber(points.assign(track=first[points["track"]]))
 
 
 def _cut(points: pd.DataFrame) -> pd.DataFrame:
-    """A step far longer than the steps around it is a jump to another object."""
+    """Split tracks at steps far longer than those around them, which jump to another object."""
     elapsed = np.diff(points["time_s"]).clip(1e-9)
     steps = lengths(np.diff(points[["x_um", "y_um"]].to_numpy(), axis=0))
     same = np.diff(points["track"]) == 0
-    usual = median_filter(np.where(same, steps / elapsed, np.inf), 9) if len(steps) else steps
-    breaks = ~same | (steps > 3 * usual * elapsed + _SLACK_UM)
+    local_speed = median_filter(np.where(same, steps / elapsed, np.inf), 9) if len(steps) else steps
+    breaks = ~same | (steps > 3 * local_speed * elapsed + _SLACK_UM)
     return points.assign(track=np.r_[0, breaks.cumsum()])
 
 
-def _course(path: Path, end: int) -> Array:
-    """At one end: time, position, velocity, sway about that course, and how long it was seen."""
+def _end_state(path: Path, end: int) -> Array:
+    """Return time, x, y, velocity (x, y), sway and the time observed, at one end of a path."""
     time_s = path.time_s - path.time_s[end]
     near = np.abs(time_s) <= _END_S
     time_s, xy = time_s[near], path.xy_um[near]
@@ -54,24 +54,25 @@ def _course(path: Path, end: int) -> Array:
     return np.array([path.time_s[end], *place, *velocity, sway, span])
 
 
-def _candidates(ends: Array, starts: Array, looks: Array) -> list[tuple[float, int, int]]:
-    """The cost of each plausible join, which is under 1 before its gap is counted."""
+def _candidates(ends: Array, starts: Array, appearance: Array) -> list[tuple[float, int, int]]:
+    """List the plausible joins as (cost, ending piece, starting piece). Gaps add to the cost."""
     order = np.argsort(starts[:, 0], kind="stable")
-    times, found = starts[order, 0], []
+    times, joins = starts[order, 0], []
     for old, end in enumerate(ends):
         low, high = np.searchsorted(times, (end[0], end[0] + RESTING_GAP_S), "right")
         start = starts[order[low:high]]
         gap, shift = start[:, 0] - end[0], start[:, 1:3] - end[1:3]
-        trust = (end[6] + 0.01) / (end[6] + start[:, 6] + 0.02)
-        velocity = trust[:, None] * end[3:5] + (1 - trust[:, None]) * start[:, 3:5]
+        weight = (end[6] + 0.01) / (end[6] + start[:, 6] + 0.02)
+        velocity = weight[:, None] * end[3:5] + (1 - weight[:, None]) * start[:, 3:5]
         speeds = lengths(end[3:5]), lengths(start[:, 3:5])
         slack = _SLACK_UM + end[5] + start[:, 5] + 0.5 * lengths(velocity) * gap
-        swims = lengths(shift - velocity * gap[:, None]) / slack
-        # A cell does not stop or set off just as it is hidden.
-        known = np.minimum(np.minimum(end[6], start[:, 6]) / _END_S, 1)
-        swims += known * 0.6 * lengths(end[3:5] - start[:, 3:5]) / (np.maximum(*speeds) + 10)
-        rests = np.where(np.maximum(*speeds) < 12, lengths(shift) / _SLACK_UM, np.inf)
-        cost = np.minimum(np.where(gap <= SWIMMING_GAP_S, swims, np.inf), rests)
-        cost += 0.8 * lengths(looks[order[low:high]] - looks[old])
-        found += [(cost[n] + gap[n], old, order[low + n]) for n in np.flatnonzero(cost < 1)]
-    return found
+        swim_cost = lengths(shift - velocity * gap[:, None]) / slack
+        # A cell is unlikely to change its speed just while it is hidden.
+        certainty = np.minimum(np.minimum(end[6], start[:, 6]) / _END_S, 1)
+        change = lengths(end[3:5] - start[:, 3:5])
+        swim_cost += certainty * 0.6 * change / (np.maximum(*speeds) + 10)
+        rest_cost = np.where(np.maximum(*speeds) < 12, lengths(shift) / _SLACK_UM, np.inf)
+        cost = np.minimum(np.where(gap <= SWIMMING_GAP_S, swim_cost, np.inf), rest_cost)
+        cost += 0.8 * lengths(appearance[order[low:high]] - appearance[old])
+        joins += [(cost[n] + gap[n], old, order[low + n]) for n in np.flatnonzero(cost < 1)]
+    return joins

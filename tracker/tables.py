@@ -1,4 +1,4 @@
-"""The one reader of the tables that people bring: CSV in any dialect, and Excel."""
+"""Read the tables that users supply: CSV in any dialect, and Excel workbooks."""
 
 import csv
 import gzip
@@ -24,20 +24,20 @@ from tracker.types import Array
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns about a file with no text
 
 MAX_BYTES = 500 * 10**6
-_HEADER_WITHIN = 100
+_MAX_HEADER_LINE = 100
 _WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods")
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
 _MISSING = ("", "nan", "na", "n/a", "#n/a", "none", "null")
 
 
 def simplified(heading: object) -> str:
-    """`Centroid X [μm]` and `centroid_x_um` both give `centroid x um`."""
+    """Normalise a heading: `Centroid X [μm]` and `centroid_x_um` both give `centroid x um`."""
     text = unicodedata.normalize("NFKC", str(heading)).casefold().replace("μ", "u")
     return " ".join(re.findall(r"[^\W_]+", text))
 
 
 def find(headings: Iterable[str], *patterns: str) -> str | None:
-    """The heading that the earliest of the patterns matches."""
+    """Return the heading that matches the earliest of the patterns, if any does."""
     headings = list(headings)
     return next((h for pattern in patterns for h in headings if re.fullmatch(pattern, h)), None)
 
@@ -50,13 +50,13 @@ class Table:
     delimiter: str
 
     def find(self, *patterns: str) -> str | None:
-        found = find(self.cells.columns, *patterns)
-        if found and find(self.cells.columns, rf"{re.escape(found)} \(\d+\)"):
-            raise InputError(f"Two different columns are headed {found}. Remove or rename one.")
-        return found
+        heading = find(self.cells.columns, *patterns)
+        if heading and find(self.cells.columns, rf"{re.escape(heading)} \(\d+\)"):
+            raise InputError(f"Two different columns are headed {heading}. Remove or rename one.")
+        return heading
 
     def below_headings(self, *numeric: str) -> "tuple[Table, dict[str, str]]":
-        """Without further rows of headings, and the units that the last of those gives."""
+        """Drop further rows of headings. Also return the units that the last of them gives."""
         words = self.cells[list(numeric)].head(3).map(str.lower)
         is_word = ~words.isin(_MISSING) & words.map(lambda text: not re.search(r"\d", text))
         count = int(is_word.all(axis=1).cummin().sum())
@@ -64,8 +64,9 @@ class Table:
         return Table(self.cells.iloc[count:], self.delimiter), {str(k): v for k, v in units.items()}
 
     def numbers(self, heading: str, optional: bool = False) -> Array:
+        """Parse a column in any locale's number format. If `optional`, blanks become NaN."""
         text = self.cells[heading]
-        try:  # the usual file needs no closer look
+        try:  # most files hold plain numbers
             if self.delimiter != ";" and np.isfinite(plain := text.to_numpy().astype(float)).all():
                 return plain
         except ValueError:
@@ -85,29 +86,29 @@ class Table:
         return values
 
     @cached_property
-    def _shown_marks(self) -> set[str]:
-        """The marks that some number in the table can only mean as decimal marks."""
+    def _evident_marks(self) -> set[str]:
+        """The marks (point or comma) that some number in the table clearly uses as decimal."""
         text = pd.Series(self.cells.head(2000).to_numpy().ravel(), dtype=str)
-        return {mark for mark in ".," if _shows(text, mark)}
+        return {mark for mark in ".," if _has_decimal_mark(text, mark)}
 
     def _decimal_mark(self, text: "pd.Series[str]", heading: str) -> str:
-        shown = {mark for mark in ".," if _shows(text, mark)} or self._shown_marks
-        if len(shown) == 1:
-            return min(shown)
+        evident = {mark for mark in ".," if _has_decimal_mark(text, mark)} or self._evident_marks
+        if len(evident) == 1:
+            return min(evident)
         # Spreadsheets that separate by semicolons use decimal commas.
         usual, other = ",." if self.delimiter == ";" else ".,"
-        doubtful = text[text.str.fullmatch(_GROUPED.format(other))]
-        if len(doubtful) and not (other == "." and text.str.contains(".", regex=False).all()):
-            value = doubtful.iloc[0]
+        ambiguous = text[text.str.fullmatch(_GROUPED.format(other))]
+        if len(ambiguous) and not (other == "." and text.str.contains(".", regex=False).all()):
+            value = ambiguous.iloc[0]
             raise InputError(
-                f"Line {doubtful.index[0]} has {value} for {heading}, which could mean "
+                f"Line {ambiguous.index[0]} has {value} for {heading}, which could mean "
                 f"{value.replace(other, '')} or {value.replace(other, '.')}. Save the numbers "
                 "without thousands separators, or with another count of decimals."
             )
-        return other if len(doubtful) else usual
+        return other if len(ambiguous) else usual
 
 
-def _shows(text: "pd.Series[str]", mark: str) -> bool:
+def _has_decimal_mark(text: "pd.Series[str]", mark: str) -> bool:
     decimal = text.str.fullmatch(rf"[+-]?[\d.,]*[{mark}]\d+(?:[eE][+-]?\d+)?")
     return bool((decimal & ~text.str.fullmatch(_GROUPED.format(mark))).any())
 
@@ -124,33 +125,33 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    """A byte-order mark decides; else it is UTF-8, or what Excel writes on Windows."""
+    """Decode by the byte-order mark, else as UTF-8, else as Excel writes on Windows."""
     encodings = ["utf-8", "windows-1252", "latin-1"]
     return UnicodeDammit(read_bytes(path), user_encodings=encodings).unicode_markup or ""
 
 
 def read_table(path: Path, is_header: Callable[[Sequence[str]], object], wanted: str) -> Table:
-    """The rows below the first one whose simplified headings satisfy `is_header`."""
-    found = []
-    for delimiter, rows in _readings(path):
+    """Read the rows below the first one whose simplified headings satisfy `is_header`."""
+    tables = []
+    for delimiter, rows in _candidate_rows(path):
         try:
-            for line, row in enumerate(islice(rows, _HEADER_WITHIN), 1):
+            for line, row in enumerate(islice(rows, _MAX_HEADER_LINE), 1):
                 if is_header(headings := [simplified(cell) for cell in row]):
-                    found.append(_table(headings, rows, line, delimiter))
+                    tables.append(_table(headings, rows, line, delimiter))
                     break
         except csv.Error as error:
             raise InputError(f"The table is damaged ({error}). Save it again.") from error
-        if found and delimiter:
+        if tables and delimiter:
             break
-    if not found:
+    if not tables:
         raise InputError(f"No row of headings with {wanted} was found. Add one above the values.")
-    if len(found) > 1:
+    if len(tables) > 1:
         raise InputError("Several sheets hold such a table. Save each as a file of its own.")
-    return found[0]
+    return tables[0]
 
 
-def _readings(path: Path) -> Iterable[tuple[str, Iterable[Sequence[str]]]]:
-    """The rows of each sheet, or of the text under each delimiter."""
+def _candidate_rows(path: Path) -> Iterable[tuple[str, Iterable[Sequence[str]]]]:
+    """Yield the rows of each sheet of a workbook, or of a text file under each delimiter."""
     if path.suffix.lower() not in _WORKBOOKS:
         text = read_text(path).replace("\0", "")  # fixed-width exports pad with it
         for delimiter in ",;\t|":
@@ -169,14 +170,14 @@ def _readings(path: Path) -> Iterable[tuple[str, Iterable[Sequence[str]]]]:
 
 
 def _as_text(cell: object) -> str:
-    """A number gets a form that cannot be taken for one with a thousands separator."""
+    """Format a cell so that a decimal point cannot be mistaken for a thousands separator."""
     if not isinstance(cell, float):
         return str(cell)
     return str(cell).removesuffix(".0") + "0" * bool(re.fullmatch(_GROUPED.format("."), str(cell)))
 
 
 def _table(headings: list[str], rows: Iterable[Sequence[str]], line: int, delimiter: str) -> Table:
-    # Tuples of text are dropped from the garbage collector's books, which lists are not.
+    # The garbage collector stops tracking tuples of strings, so they are faster than lists.
     stripped = (tuple(map(str.strip, row)) for row in rows)
     kept = {number: row for number, row in enumerate(stripped, line + 1) if any(row)}
     cells = pd.DataFrame(list(kept.values()), list(kept), dtype=object)

@@ -1,4 +1,4 @@
-"""What OME and ImageJ say about a TIFF, which OpenSlide and libvips pass over."""
+"""Read a TIFF's OME and ImageJ metadata, which OpenSlide and libvips ignore."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,16 +10,16 @@ _UM = {"nm": 1e-3, "µm": 1, "μm": 1, "um": 1, "micron": 1, "microns": 1, "\\u0
 
 
 @dataclass(frozen=True)
-class Stated:
+class TiffMetadata:
     mpp: float | None = None
     seconds_per_frame: float | None = None
     colour_pages: bool = False
     """Whether red, green and blue are the first three pages."""
     scenes: int = 1
-    """How many large, different images it holds."""
+    """The number of distinct large images in the file."""
 
 
-def stated_in(path: Path) -> Stated:
+def read_metadata(path: Path) -> TiffMetadata:
     try:
         with tifffile.TiffFile(path) as tiff:
             page = tiff.pages.first
@@ -28,15 +28,15 @@ def stated_in(path: Path) -> Stated:
             if imagej := tiff.imagej_metadata:
                 unit, resolution = _UM.get(imagej.get("unit", "")), page.resolution[0]
                 is_split = imagej.get("channels") == 3 and page.samplesperpixel == 1
-                return Stated(unit and unit / resolution, imagej.get("finterval"), is_split)
+                return TiffMetadata(unit and unit / resolution, imagej.get("finterval"), is_split)
     except (ValueError, ElementTree.ParseError, LookupError, ZeroDivisionError):
         pass
-    return Stated()
+    return TiffMetadata()
 
 
-def _from_ome(root: ElementTree.Element, samples: int) -> Stated:
+def _from_ome(root: ElementTree.Element, samples: int) -> TiffMetadata:
     images = [element.attrib for element in root.findall(".//{*}Pixels")]
-    first, sizes = images[0], [(int(each["SizeX"]), int(each["SizeY"])) for each in images]
+    first, sizes = images[0], [(int(image["SizeX"]), int(image["SizeY"])) for image in images]
     unit = _UM.get(first.get("PhysicalSizeXUnit", "µm"), 0)
     seconds = {"s": 1, "ms": 1e-3}.get(first.get("TimeIncrementUnit", "s"), 0)
     width, height = sizes[0]
@@ -47,7 +47,7 @@ def _from_ome(root: ElementTree.Element, samples: int) -> Stated:
         if x * y > max(width * height / 10, 4e6)
         and not (x < width and abs(x / y * height / width - 1) < 0.01)
     ]
-    return Stated(
+    return TiffMetadata(
         float(first.get("PhysicalSizeX", 0)) * unit or None,
         float(first.get("TimeIncrement", 0)) * seconds or None,
         samples == 1 and first["SizeC"] == "3" and first["SizeZ"] == first["SizeT"] == "1",

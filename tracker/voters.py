@@ -1,4 +1,4 @@
-"""An ensemble of two-means classifiers, each fitted on a bootstrap sample, all at once."""
+"""An ensemble of k-means classifiers with two clusters, each fitted on a bootstrap sample."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ _BLOCK = 250_000
 
 @dataclass(frozen=True)
 class Voters:
-    """Two centres split space by a plane. A voter says yes on the side its normal points to."""
+    """Each voter is the plane between its two centres, and says yes where its normal points."""
 
     normals: Array
     offsets: Array
@@ -26,7 +26,7 @@ class Voters:
 
 
 def fit_voters(features: Array, is_control: Array, seed: int = 0, count: int = VOTERS) -> Voters:
-    """The cluster that holds most of the control says no, which aligns the voters' labels."""
+    """Fit the ensemble. Each voter says no for the cluster that holds most of the control."""
     rng, points = np.random.default_rng(seed), features.astype(np.float32)
     sizes = [
         len(block) for block in np.array_split(range(count), 1 + count * len(points) // _BLOCK)
@@ -43,7 +43,7 @@ def _planes(centres: Array) -> tuple[Array, Array]:
 
 
 def _two_means(points: Array, count: int, rng: Generator) -> Array:
-    """Lloyd's algorithm from k-means++ starts. A sample is a weight for each point."""
+    """Run Lloyd's algorithm from k-means++ starts, with each bootstrap sample as weights."""
     total, voter = len(points), np.arange(count)
     drawn = rng.integers(total, size=(count, max(round(SAMPLED * total), 2)))
     weights = np.bincount((drawn + voter[:, None] * total).ravel(), minlength=count * total)
@@ -54,11 +54,11 @@ def _two_means(points: Array, count: int, rng: Generator) -> Array:
     centres = np.stack([first, points[second]], 1)
 
     counted = np.column_stack([points, np.ones(total, np.float32)])
-    whole, moving = weights @ counted, voter
+    totals, moving = weights @ counted, voter
     for _ in range(100):
         normals, offsets = _planes(centres[moving])
         upper = (weights[moving] * (normals @ points.T > offsets[:, None])) @ counted
-        sums = np.stack([whole[moving] - upper, upper], 1)
+        sums = np.stack([totals[moving] - upper, upper], 1)
         updated = sums[..., :-1] / sums[..., -1:].clip(1)
         changed = np.abs(updated - centres[moving]).max((1, 2)) > 1e-4
         centres[moving] = updated

@@ -14,7 +14,7 @@ def resize(image: Array, width: int, height: int) -> Array:
 
 
 def resize_quickly(image: Array, width: int, height: int) -> Array:
-    """Close to `resize`, and five times as fast. Steps of at most a half miss no pixel."""
+    """Approximate `resize` five times as fast. No step more than halves, so no pixel is skipped."""
     if image.shape[:2] == (height, width):
         return image
     if image.shape[1] > 2 * width + 1:
@@ -28,16 +28,16 @@ def rescale(image: Array, factor: float, quickly: bool = False) -> Array:
 
 
 def rotated_crop(
-    image: Array, centre: Array, angle: float, zoom: float, side: int, beyond: Array | None = None
+    image: Array, centre: Array, angle: float, zoom: float, side: int, fill: Array | None = None
 ) -> Array:
-    """A square around `centre`, turned so that `angle` (radians) points right.
+    """Cut a square around `centre`, rotated so that `angle` (radians) points right.
 
-    Past the image's edge lies the colour `beyond`, or else the nearest pixel's.
+    Pixels outside the image get the colour `fill`, or else that of the nearest pixel.
     """
-    fine = max(int(1 / zoom + 0.7), 1)  # sample finely and then average, since warping does not
-    matrix: Array = cv2.getRotationMatrix2D(centre.tolist(), np.degrees(angle), zoom * fine)
-    matrix[:, 2] += (side * fine - 1) / 2 - centre
-    mode = cv2.BORDER_REPLICATE if beyond is None else cv2.BORDER_CONSTANT
-    colour = [0] if beyond is None else beyond.tolist()
-    seen = cv2.warpAffine(image, matrix, (side * fine,) * 2, borderMode=mode, borderValue=colour)
-    return resize(seen, side, side)
+    factor = max(int(1 / zoom + 0.7), 1)  # oversample and then average, since warping aliases
+    matrix: Array = cv2.getRotationMatrix2D(centre.tolist(), np.degrees(angle), zoom * factor)
+    matrix[:, 2] += (side * factor - 1) / 2 - centre
+    mode = cv2.BORDER_REPLICATE if fill is None else cv2.BORDER_CONSTANT
+    colour = [0] if fill is None else fill.tolist()
+    crop = cv2.warpAffine(image, matrix, (side * factor,) * 2, borderMode=mode, borderValue=colour)
+    return resize(crop, side, side)

@@ -8,9 +8,9 @@ class Species:
     """Typical values. Most only set the working scale and the search range."""
 
     primordial_diameter_um: float
-    """Near the low end of the range, as a follicle seen too large is found more easily."""
+    """Near the low end of the range, because the detector copes better with oversized follicles."""
     oocyte_nucleus_um: float
-    """In a primordial follicle."""
+    """The diameter of the nucleus in a primordial follicle."""
     head_length_um: float
     top_speed_um_s: float
 

@@ -1,4 +1,4 @@
-"""Figures that more than one analysis reports."""
+"""Proportions, their intervals and agreement, for more than one analysis."""
 
 from typing import Any
 
@@ -9,41 +9,39 @@ from scipy.special import betaincinv
 from workers.core.analysis import Figure
 
 Count = tuple[int, int]
-"""So many, out of so many."""
+"""A count and the total that it is out of."""
 
 
 def share(key: str, label: str, count: float, total: float) -> Figure:
     """A percentage with its exact (Clopper-Pearson) 95% interval."""
     if not total:
         return Figure(key, label, None, "%")
-    low, value, high = (round(100 * each, 1) for each in _exact(count, total))
+    low, value, high = (round(100 * part, 1) for part in _clopper_pearson(count, total))
     return Figure(key, label, value, "%", (low, high))
 
 
 def corrected_share(
-    called: Count, found: Count, false: Count | None
+    called: Count, sensitivity: Count, false_positives: Count | None
 ) -> tuple[float | None, float, float]:
-    """The true percentage behind a classifier's calls, and its 95% interval.
+    """Correct a classified percentage for the classifier's errors, with a 95% interval.
 
-    `found` and `false` are its calls on known positives and negatives. The estimate is Rogan and
-    Gladen's. A share is in the interval if the calls that it predicts are within reach of those
-    seen, where the three exact intervals add in squares (the method of variance recovery).
+    `sensitivity` and `false_positives` count its positive calls on known positives and negatives.
+    The estimate is Rogan and Gladen's. The interval holds each true share whose predicted calls
+    agree with `called`, with the three exact intervals added in squares (variance recovery).
     """
-    seen, hits = _exact(*called), _exact(*found)
-    slips = _exact(*false) if false else (0.0, 0.0, 0.0)
-    if hits[1] <= slips[1]:
+    observed, tpr = _clopper_pearson(*called), _clopper_pearson(*sensitivity)
+    fpr = _clopper_pearson(*false_positives) if false_positives else (0.0, 0.0, 0.0)
+    if tpr[1] <= fpr[1]:
         return None, 0, 100
     true = np.linspace(0, 1, 1001)
-    gap = seen[1] - (true * hits[1] + (1 - true) * slips[1])
+    gap = observed[1] - (true * tpr[1] + (1 - true) * fpr[1])
 
-    def reach(own: int) -> NDArray[Any]:
-        others = np.hypot(
-            true * (hits[2 - own] - hits[1]), (1 - true) * (slips[2 - own] - slips[1])
-        )
-        return np.asarray(np.hypot(seen[own] - seen[1], others))
+    def margin(limit: int) -> NDArray[Any]:
+        others = np.hypot(true * (tpr[2 - limit] - tpr[1]), (1 - true) * (fpr[2 - limit] - fpr[1]))
+        return np.asarray(np.hypot(observed[limit] - observed[1], others))
 
-    value = float(np.clip((seen[1] - slips[1]) / (hits[1] - slips[1]), 0, 1))
-    possible = np.append(true[(gap <= reach(0)) & (-gap <= reach(2))], value)
+    value = float(np.clip((observed[1] - fpr[1]) / (tpr[1] - fpr[1]), 0, 1))
+    possible = np.append(true[(gap <= margin(0)) & (-gap <= margin(2))], value)
     low, high = float(possible.min()), float(possible.max())
     return round(100 * value, 1), round(100 * low, 1), round(100 * high, 1)
 
@@ -52,12 +50,12 @@ def kappa(table: NDArray[Any]) -> float:
     """Cohen's kappa from a square table of counts. It is NaN if only one answer was ever given."""
     total = table.sum()
     by_chance = table.sum(0) @ table.sum(1)
-    spare = total**2 - by_chance
-    return float((total * table.trace() - by_chance) / spare) if spare else np.nan
+    denominator = total**2 - by_chance
+    return float((total * table.trace() - by_chance) / denominator) if denominator else np.nan
 
 
-def _exact(count: float, total: float) -> tuple[float, float, float]:
-    """A share between its Clopper-Pearson 95% limits."""
+def _clopper_pearson(count: float, total: float) -> tuple[float, float, float]:
+    """Return the lower 95% limit, the proportion and the upper limit."""
     rest = total - count
     low = betaincinv(count, rest + 1, 0.025) if count > 0 else 0
     high = betaincinv(count + 1, rest, 0.975) if rest > 0 else 1

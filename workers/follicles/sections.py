@@ -18,7 +18,7 @@ _CRACK_UM = 50
 
 @dataclass(frozen=True)
 class Section:
-    """Coordinates are level-0 pixels."""
+    """One piece of tissue on a slide. Coordinates are level-0 pixels."""
 
     number: int
     outline: list[list[int]]
@@ -33,19 +33,19 @@ class Section:
 
     def tiles(self, within: Box, side: int) -> list[Box]:
         """Tiles that cover the section, each trimmed to the tissue in it."""
-        whole = self.box(within)
-        step = max(self.slack, max(whole[2:]) / 2000)
+        bounds = self.box(within)
+        step = max(self.slack, max(bounds[2:]) / 2000)
         mask = np.zeros(
-            [int(length / step) + 1 for length in (whole.height, whole.width)], np.uint8
+            [int(length / step) + 1 for length in (bounds.height, bounds.width)], np.uint8
         )
-        outline = [((np.array(self.outline) - whole[:2]) / step).astype(np.int32)]
+        outline = [((np.array(self.outline) - bounds[:2]) / step).astype(np.int32)]
         cv2.polylines(cv2.fillPoly(mask, outline, 1), outline, True, 1, 5)
         tiles = []
-        for tile in whole.tiles(side):
-            left, top = int((tile.x - whole.x) / step), int((tile.y - whole.y) / step)
-            seen = mask[top:, left:][: int(tile.height / step) + 2, : int(tile.width / step) + 2]
-            x, y, width, height = cv2.boundingRect(seen)
-            edges = np.array([left + x, top + y, width, height]) * step + (*whole[:2], 0, 0)
+        for tile in bounds.tiles(side):
+            left, top = int((tile.x - bounds.x) / step), int((tile.y - bounds.y) / step)
+            piece = mask[top:, left:][: int(tile.height / step) + 2, : int(tile.width / step) + 2]
+            x, y, width, height = cv2.boundingRect(piece)
+            edges = np.array([left + x, top + y, width, height]) * step + (*bounds[:2], 0, 0)
             if min((trimmed := Box(*map(round, edges)).grown(0, tile))[2:]) > 0:
                 tiles.append(trimmed)
         return tiles
@@ -58,7 +58,7 @@ class Section:
 def find_sections(
     slide: Slide, mpp: float, smallest_um2: float, progress: Progress
 ) -> list[Section]:
-    """The sections, numbered from 1 in reading order."""
+    """Return the slide's sections, numbered from 1 in reading order."""
     bounds = slide.bounds
     downsample = max(
         min(_THUMBNAIL_MPP / mpp, max(bounds.width, bounds.height) / 512),
@@ -82,21 +82,22 @@ def find_sections(
 
 
 def _tissue(thumbnail: Array, crack_px: int) -> Array:
-    """Tissue is darker, more coloured or rougher than glass, which may be dim or out of view."""
+    """Mask what is darker, more coloured or more textured than the glass, even if that is dim."""
     red, green, blue = cv2.split(cv2.medianBlur(thumbnail, 3))
     darkest, square = cv2.min(cv2.min(red, green), blue), np.ones((7, 7), np.uint8)
     colour = cv2.subtract(cv2.max(cv2.max(red, green), blue), darkest)
-    rough = cv2.morphologyEx(darkest, cv2.MORPH_GRADIENT, square)
-    even = (rough <= 4) & (darkest > 150)
+    texture = cv2.morphologyEx(darkest, cv2.MORPH_GRADIENT, square)
+    even = (texture <= 4) & (darkest > 150)
     scanned = even & (darkest < 255)
-    is_seen = scanned.mean() > 0.02
-    glass, tint = (np.median(darkest[scanned]), np.median(colour[scanned])) if is_seen else (255, 0)
+    has_glass = scanned.mean() > 0.02
+    glass = np.median(darkest[scanned]) if has_glass else 255
+    tint = np.median(colour[scanned]) if has_glass else 0
     # Pale tissue can look even at this scale. It must not be taken for very dark glass.
     glass = max(glass, np.percentile(darkest[::4, ::4], 99.5) - 45)
     is_dark = (darkest < glass - 14) & ~(even & (darkest > glass - 40))
     # Eroding takes back the width that the gradient's square added.
-    is_rough = cv2.erode(rough, np.ones((9, 9), np.uint8)) > 12
-    mask: Array = (is_dark | is_rough | ((colour > tint + 15) & ~even)).astype(np.uint8)
+    is_textured = cv2.erode(texture, np.ones((9, 9), np.uint8)) > 12
+    mask: Array = (is_dark | is_textured | ((colour > tint + 15) & ~even)).astype(np.uint8)
     mask = cv2.medianBlur(mask, 3)
     side = int(np.clip(crack_px, 3, 31)) | 1
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
@@ -104,12 +105,15 @@ def _tissue(thumbnail: Array, crack_px: int) -> Array:
 
 
 def _in_reading_order(contours: list[Array]) -> list[Array]:
-    """A row is the topmost section left, and all whose middles lie above its lower edge."""
+    """Sort by rows. A row is the topmost section and all whose middles are above its bottom."""
     waiting, ordered = sorted(contours, key=lambda contour: contour[..., 1].min()), []
     while waiting:
         bottom = waiting[0][..., 1].max()
-        in_row = [(each[..., 1].min() + each[..., 1].max()) / 2 <= bottom for each in waiting]
-        row = [each for each, chosen in zip(waiting, in_row, strict=True) if chosen]
-        waiting = [each for each, chosen in zip(waiting, in_row, strict=True) if not chosen]
-        ordered += sorted(row, key=lambda contour: contour[..., 0].min() + contour[..., 0].max())
+        row = [contour for contour in waiting if _middle(contour)[1] <= bottom]
+        waiting = [contour for contour in waiting if _middle(contour)[1] > bottom]
+        ordered += sorted(row, key=lambda contour: _middle(contour)[0])
     return ordered
+
+
+def _middle(contour: Array) -> Array:
+    return np.asarray((contour.min((0, 1)) + contour.max((0, 1))) / 2)

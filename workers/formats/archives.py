@@ -1,4 +1,4 @@
-"""Unpack a zip that a user brings. No entry may lead outside its folder or fill the disk."""
+"""Unpack an uploaded zip safely: no entry may escape the target folder or fill the disk."""
 
 import shutil
 import zlib
@@ -12,7 +12,7 @@ from workers.formats.names import folded, is_clutter, validate_name
 
 MAX_FILES = 100_000
 MAX_EXPANSION = 200
-_SAYS_UTF8, _UNIX = 0x800, 3
+_UTF8_FLAG, _UNIX = 0x800, 3
 _SMALL_BYTES = 10**9
 """Below this size, any expansion is allowed: blank images compress very well."""
 
@@ -50,8 +50,8 @@ def unpack(path: Path, folder: Path, spare_bytes: int = 0) -> list[str]:
 
 
 def _name(entry: ZipInfo) -> str:
-    """macOS and Linux write names in UTF-8 without saying so; Windows uses its DOS code page."""
-    if entry.flag_bits & _SAYS_UTF8 or entry.filename != entry.orig_filename:
+    """Decode a name. macOS and Linux use UTF-8 without flagging it, and Windows a DOS code page."""
+    if entry.flag_bits & _UTF8_FLAG or entry.filename != entry.orig_filename:
         return entry.filename
     return entry.filename.encode("cp437").decode(
         "utf-8" if entry.create_system == _UNIX else "cp850", "replace"

@@ -1,4 +1,4 @@
-"""Reading photographs, whatever their extension says."""
+"""Read photographs, recognising the format from the content and not the extension."""
 
 import ctypes
 import warnings
@@ -20,7 +20,7 @@ _TOO_LARGE = f"The image has over {MAX_PIXELS // 10**6} megapixels. Save it as s
 
 
 def read_image(path: Path) -> Array:
-    """8-bit RGB, turned as its EXIF tag says, with transparent pixels white."""
+    """Return 8-bit RGB, rotated as the EXIF tag says, with transparent pixels white."""
     try:
         with Image.open(path, formats=["BMP", "PNG", "JPEG", "TIFF"]) as image:
             if image.width * image.height > MAX_PIXELS:

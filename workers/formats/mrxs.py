@@ -1,4 +1,4 @@
-"""The files of an MRXS slide.
+"""Find and validate the files of an MRXS slide.
 
 OpenSlide opens a slide whose data files are missing, and follows any path in `Slidedat.ini`, so
 both are checked here first.
@@ -19,7 +19,7 @@ def is_mrxs(path: Path) -> bool:
 
 
 def present(path: Path) -> dict[str, Path]:
-    """What the slide's folder holds, by case-folded name."""
+    """Return the files in the slide's data folder, keyed by case-folded name."""
     stem = path.stem.casefold()
     folders = [
         path.with_suffix(""),
@@ -30,26 +30,26 @@ def present(path: Path) -> dict[str, Path]:
 
 
 def files(path: Path) -> dict[str, Path]:
-    """Each file in the slide's folder by the name that OpenSlide wants, in any letter case."""
-    found = present(path)
-    if "slidedat.ini" not in found:
+    """Map each name that OpenSlide needs to its file, whatever that file's letter case."""
+    on_disk = present(path)
+    if "slidedat.ini" not in on_disk:
         raise InputError(
             f"The folder {path.stem} with Slidedat.ini is missing; the .mrxs file is only a "
             "preview. Keep the file and its folder together, under the same name."
         )
-    names = _listed(_slidedat(found["slidedat.ini"]))
+    names = _listed_files(_slidedat(on_disk["slidedat.ini"]))
     if unsafe := [name for name in names if not re.fullmatch(r"\w[\w .-]*", name)]:
         raise InputError(f"Slidedat.ini names {unsafe[0]}, outside the slide. Export it again.")
-    if missing := [name for name in names if name.casefold() not in found]:
+    if missing := [name for name in names if name.casefold() not in on_disk]:
         more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
         raise InputError(
             f"The folder {path.stem} lacks {', '.join(missing[:3])}{more}. Copy the whole folder."
         )
-    return {name: found[name.casefold()] for name in ["Slidedat.ini", *names]}
+    return {name: on_disk[name.casefold()] for name in ["Slidedat.ini", *names]}
 
 
 def openable(path: Path, cache: Path) -> Path:
-    """The slide itself or, if a copy changed the letter case of its names, links that undo that."""
+    """Return a path that OpenSlide can open, using links if a copy changed the letter case."""
     wanted = files(path)
     if path.suffix == ".mrxs" and all((path.with_suffix("") / name).exists() for name in wanted):
         return path
@@ -63,25 +63,25 @@ def openable(path: Path, cache: Path) -> Path:
 
 
 def check_data_is_whole(path: Path) -> None:
-    """Every image that the index lists must end within its data file."""
-    found = files(path)
-    ini = _slidedat(found["Slidedat.ini"])
+    """Raise InputError if the index lists an image that runs past the end of its data file."""
+    paths = files(path)
+    ini = _slidedat(paths["Slidedat.ini"])
     try:
-        index, *data = (found[name] for name in _listed(ini))
+        index, *data = (paths[name] for name in _listed_files(ini))
         content, sizes = index.read_bytes(), [file.stat().st_size for file in data]
         layers = ini["HIERARCHICAL"]
         [table] = struct.unpack_from("<i", content, 5 + len(ini["GENERAL"]["SLIDE_ID"]))
         levels = int(layers["HIER_0_COUNT"]) * (layers["HIER_0_NAME"] == "Slide zoom level")
         for start in struct.unpack_from(f"<{levels}i", content, table):
-            seen = {0}
-            while start not in seen:
-                seen.add(start)
-                count, following = struct.unpack_from("<Ii", content, start)
+            visited = {0}
+            while start not in visited:
+                visited.add(start)
+                count, next_page = struct.unpack_from("<Ii", content, start)
                 entries = content[start + 8 : start + 8 + 16 * count]
                 for _, offset, length, number in struct.iter_unpack("<4I", entries):
                     if offset + length > sizes[number]:
                         raise InputError(f"{data[number].name} is cut short. Copy it again.")
-                start = following
+                start = next_page
     except (struct.error, LookupError, ValueError) as error:
         raise InputError("The slide's index is damaged or cut short. Copy it again.") from error
 
@@ -97,7 +97,7 @@ def _slidedat(path: Path) -> configparser.RawConfigParser:
     return ini
 
 
-def _listed(ini: configparser.RawConfigParser) -> list[str]:
+def _listed_files(ini: configparser.RawConfigParser) -> list[str]:
     try:
         data = ini["DATAFILE"]
         listed = [data[f"FILE_{number}"] for number in range(int(data["FILE_COUNT"]))]

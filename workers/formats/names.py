@@ -1,4 +1,4 @@
-"""The names that people give their files."""
+"""Validate, compare, sort and look up file names."""
 
 import re
 import unicodedata
@@ -9,7 +9,7 @@ from workers.core.errors import InputError
 
 
 def validate_name(name: str) -> str:
-    """A path that stays inside the folder that it is put in."""
+    """Return the name, or raise InputError unless it is a safe relative path."""
     parts = name.split("/")
     if (
         len(name.encode()) > 700
@@ -21,7 +21,7 @@ def validate_name(name: str) -> str:
 
 
 def folded(name: str) -> str:
-    """The name as a file system that ignores case and accent encoding sees it."""
+    """Normalise letter case and Unicode form, as a case-insensitive file system does."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -31,12 +31,12 @@ def is_clutter(name: str) -> bool:
 
 
 def in_natural_order(names: Iterable[str]) -> list[str]:
-    """Sorted so that slide 2 comes before slide 10."""
+    """Sort names so that slide 2 comes before slide 10."""
     return sorted(names, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name), name))
 
 
 class FileFinder:
-    """Finds files as a table names them: in any letter case, with or without folder and suffix."""
+    """Finds the files that a table names, in any case, with or without folder and suffix."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._by_ending = defaultdict(list)
@@ -46,11 +46,11 @@ class FileFinder:
                     self._by_ending[key].append(name)
 
     def find(self, text: str) -> list[str]:
-        """An absolute path is of the machine where it was typed, so only its end counts."""
+        """Return the matches. An absolute path is from another machine, so only its end counts."""
         text = text.removeprefix("'").replace("\\", "/").removeprefix("./")
         endings = _endings(text)[: None if re.match(r"/|\w:/", text) else 1]
-        found = next(filter(None, map(self._by_ending.get, endings)), [])
-        return [name for name in found if folded(name) == folded(text)] or found
+        matches = next(filter(None, map(self._by_ending.get, endings)), [])
+        return [name for name in matches if folded(name) == folded(text)] or matches
 
 
 def _endings(name: str) -> list[str]:

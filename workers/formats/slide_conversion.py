@@ -1,4 +1,4 @@
-"""Give OpenSlide a file that it reads correctly, converting it once if it must."""
+"""Open any slide or large image, converting it once if OpenSlide cannot read it correctly."""
 
 import logging
 from pathlib import Path
@@ -7,7 +7,7 @@ from uuid import uuid4
 import openslide
 import pyvips
 
-from tracker.tiff_metadata import stated_in
+from tracker.tiff_metadata import read_metadata
 from workers.core.errors import InputError
 from workers.core.progress import Progress, unwatched
 from workers.core.types import Array
@@ -16,27 +16,27 @@ from workers.formats.slides import Slide
 
 MAX_PIXELS = 100 * 10**9
 _PYRAMID_FROM_PIXELS = 64 * 10**6
-"""With no level smaller than this, each zoomed-out view would read too much."""
+"""A TIFF whose smallest level is larger than this is converted, to keep zoomed-out views fast."""
 _LOADERS = ("tiffload", "pngload", "jpegload")
 
-logging.getLogger("pyvips").setLevel(logging.ERROR)  # damage is refused with a sentence
-pyvips.cache_set_max(0)  # it remembers files by name, and holds them open
+logging.getLogger("pyvips").setLevel(logging.ERROR)  # damaged files raise InputError instead
+pyvips.cache_set_max(0)  # libvips caches files by name, and holds them open
 
 
 def open_slide(path: Path, cache: Path, progress: Progress = unwatched) -> Slide:
     if mrxs.is_mrxs(path):
         return Slide(mrxs.openable(path, cache))
     converted = cache / "converted.tiff"
-    stated = stated_in(path)
-    if stated.scenes > 1:
+    metadata = read_metadata(path)
+    if metadata.scenes > 1:
         raise InputError(
-            f"The file holds {stated.scenes} scenes. Export each as a file of its own."
+            f"The file holds {metadata.scenes} scenes. Export each as a file of its own."
         )
     if not converted.exists():
-        if not stated.colour_pages and _reads_as_it_is(path):
-            return Slide(path, stated.mpp)
-        _convert(path, converted, stated.colour_pages, progress)
-    return Slide(converted, stated.mpp)
+        if not metadata.colour_pages and _needs_no_conversion(path):
+            return Slide(path, metadata.mpp)
+        _convert(path, converted, metadata.colour_pages, progress)
+    return Slide(converted, metadata.mpp)
 
 
 def write_slide(image: Array, path: Path, mpp: float) -> None:
@@ -44,7 +44,7 @@ def write_slide(image: Array, path: Path, mpp: float) -> None:
     _save(pyvips.Image.new_from_array(image), path, "jpeg", Q=88, xres=1000 / mpp, yres=1000 / mpp)
 
 
-def _reads_as_it_is(path: Path) -> bool:
+def _needs_no_conversion(path: Path) -> bool:
     vendor = openslide.OpenSlide.detect_format(path)
     if vendor not in ("aperio", "leica", "philips", "ventana", "generic-tiff"):
         # The other formats are either not read by OpenSlide, or name further files to open.
@@ -65,10 +65,8 @@ def _is_tiff(path: Path) -> bool:
 
 def _load(path: Path, colour_pages: bool = False) -> pyvips.Image:
     def load(loader: str, **options: int) -> pyvips.Image:
-        source, read = (
-            pyvips.Source.new_from_file(str(path)),
-            getattr(pyvips.Image, f"{loader}_source"),
-        )
+        source = pyvips.Source.new_from_file(str(path))
+        read = getattr(pyvips.Image, f"{loader}_source")
         return read(source, access="sequential", fail_on="error", unlimited=True, **options)
 
     for loader in _LOADERS:
@@ -93,13 +91,13 @@ def _convert(path: Path, converted: Path, colour_pages: bool, progress: Progress
         )
     converted.parent.mkdir(parents=True, exist_ok=True)
     partial = converted.with_name(f"{uuid4().hex}.partial")
-    stops: list[BaseException] = []
+    interruptions: list[BaseException] = []
 
     def report(running: pyvips.Image, state: pyvips.ffi.CData) -> None:
         try:
             progress(state.percent / 100)
-        except BaseException as stop:  # it cannot be raised through libvips
-            stops.append(stop)
+        except BaseException as interruption:  # libvips would swallow it; raised below
+            interruptions.append(interruption)
             running.set_kill(True)
 
     try:
@@ -109,23 +107,23 @@ def _convert(path: Path, converted: Path, colour_pages: bool, progress: Progress
         _save(image, partial, "deflate", level=1)
         partial.replace(converted)
     except pyvips.Error as error:
-        if not stops:
+        if not interruptions:
             cause = error.detail.strip().partition("\n")[0]
             raise InputError(
                 f"The image is damaged or cut short, or the disk is full ({cause}). Copy it again."
             ) from error
     finally:
         partial.unlink(missing_ok=True)
-    if stops:
-        raise stops[0]
+    if interruptions:
+        raise interruptions[0]
 
 
-def _as_rgb(image: pyvips.Image, again: pyvips.Image) -> pyvips.Image:
-    """`again` is a second stream of the same image, as each can be read only once."""
+def _as_rgb(image: pyvips.Image, second_stream: pyvips.Image) -> pyvips.Image:
+    """Convert to 8-bit RGB. A stream is read once, so finding the maximum needs a second one."""
     if image.format != "uchar":
         # Cameras put 10 to 14 bits in a 16-bit file, so its nominal range says nothing.
         colours = image.bands - image.hasalpha()
-        brightest = max(again[:colours].max(), 1e-9)
+        brightest = max(second_stream[:colours].max(), 1e-9)
         gains = [255 / brightest] * colours + [1 / 257] * image.hasalpha()
         image = (image * gains).cast("uchar").copy(interpretation="srgb" if colours > 2 else "b-w")
     if image.get_typeof("orientation") and image.get("orientation") != 1:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import pairwise
 from math import ceil, floor, isclose
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -37,13 +38,14 @@ class Box(NamedTuple):
         def cuts(start: int, length: int) -> list[tuple[int, int]]:
             count = ceil(length / side)
             edges = [start + length * index // count for index in range(count + 1)]
-            return [(edges[index], edges[index + 1] - edges[index]) for index in range(count)]
+            return [(low, high - low) for low, high in pairwise(edges)]
 
         for y, height in cuts(self.y, self.height):
             for x, width in cuts(self.x, self.width):
                 yield Box(x, y, width, height)
 
     def grown(self, margin: int, within: "Box") -> "Box":
+        """Add `margin` on every side, and clip the result to `within`."""
         x, y = max(self.x - margin, within.x), max(self.y - margin, within.y)
         right = min(self.x + self.width + margin, within.x + within.width)
         bottom = min(self.y + self.height + margin, within.y + within.height)
@@ -65,14 +67,14 @@ class Slide:
         self._background = "#" + properties.get("openslide.background-color", "ffffff")
         self.plane = Box(0, 0, *self._slide.dimensions)
         self.bounds = Box._make(
-            int(properties.get(f"openslide.bounds-{name}", whole))
-            for name, whole in self.plane._asdict().items()
+            int(properties.get(f"openslide.bounds-{name}", default))
+            for name, default in self.plane._asdict().items()
         ).grown(0, self.plane)
         """The scanned part of the plane."""
         across, down = (float(properties.get(f"openslide.mpp-{axis}", 0)) for axis in "xy")
         across, down = stated_mpp or across, stated_mpp or down
-        believable = 0.05 <= across <= 5 and isclose(across, down, rel_tol=0.05)
-        self.mpp = across if believable else None
+        is_plausible = 0.05 <= across <= 5 and isclose(across, down, rel_tol=0.05)
+        self.mpp = across if is_plausible else None
         """Micrometres per pixel, unless the file states none or a default such as 72 dpi."""
         self._downsamples = self._slide.level_downsamples
         self.coarsest_downsample = self._downsamples[-1]
@@ -84,7 +86,7 @@ class Slide:
         self._slide.close()
 
     def read(self, box: Box, downsample: float, progress: Progress = unwatched) -> Array:
-        """The box as RGB, `downsample` times smaller, from the coarsest level that serves."""
+        """Read the box as RGB, `downsample` times smaller, from the coarsest adequate level."""
         # Levels are rarely exact: 4.016 must serve a request for 4.
         level = max(bisect_right(self._downsamples, downsample * 1.02) - 1, 0)
         width, height = (max(round(length / downsample), 1) for length in box[2:])
@@ -119,16 +121,16 @@ class Slide:
         return pixels
 
     def _check_holes(self, holes: Array, corner: tuple[int, int], level: int) -> None:
-        """A tile that was never stored reads as glass. A coarser level shows if it is tissue."""
+        """Raise InputError if tiles are missing where a coarser level shows tissue."""
         downsamples = self._downsamples
         coarser = min(level + 2, len(downsamples) - 1)
         shrink = downsamples[level] / downsamples[coarser]
         size = max(round(holes.shape[1] * shrink), 1), max(round(holes.shape[0] * shrink), 1)
         inner = cv2.erode(resize(holes.astype(np.uint8), *size), np.ones((9, 9)), borderValue=0) > 0
         if coarser > level and inner.any():
-            seen = np.asarray(self._slide.read_region(corner, coarser, size))
-            darkest = seen[..., :3].min(2)
-            tissue = inner & (seen[..., 3] == 255) & (darkest < 190) & (seen[..., :3].max(2) > 20)
+            coarse = np.asarray(self._slide.read_region(corner, coarser, size))
+            darkest, brightest = coarse[..., :3].min(2), coarse[..., :3].max(2)
+            tissue = inner & (coarse[..., 3] == 255) & (darkest < 190) & (brightest > 20)
             if tissue.sum() > 64:
                 y, x = (np.argwhere(tissue)[0] * downsamples[coarser] + corner[::-1]).astype(int)
                 raise InputError(

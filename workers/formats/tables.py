@@ -1,4 +1,4 @@
-"""The one reader of users' tables. The tracker library holds it, as it imports tracks with it."""
+"""Read users' tables. The reader lives in `tracker`, which needs it to import tracks."""
 
 from tracker.tables import MAX_BYTES, Table, find, read_bytes, read_table, read_text, simplified
 

@@ -1,7 +1,7 @@
-"""How well experts agree with each other."""
+"""Measure how well experts agree with each other."""
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 import pandas as pd
@@ -15,10 +15,9 @@ Answers = Mapping[str, Sequence[frozenset[str] | None]]
 
 
 def levels(answers: Answers) -> list[Figure]:
-    """Of the cells with several answers: all agree, some agree, or no two agree."""
-    given = (
-        [said for said in row if said is not None] for row in zip(*answers.values(), strict=True)
-    )
+    """Count the cells with several answers on which all, some or no two experts agree."""
+    cells = zip(*answers.values(), strict=True)
+    given = ([answer for answer in cell if answer is not None] for cell in cells)
     distinct = np.array([(len(set(row)), len(row)) for row in given if len(row) > 1])
     if not len(distinct):
         return []
@@ -41,11 +40,11 @@ def by_pair(answers: Answers) -> pd.DataFrame:
         pairs = [(a, b) for a, b in both if a is not None and b is not None]
         if not pairs:
             continue
-        kinds = {said: index for index, said in enumerate({said for p in pairs for said in p})}
+        kinds = {answer: index for index, answer in enumerate(set(chain(*pairs)))}
         table: Array = np.zeros((len(kinds),) * 2)
         np.add.at(table, tuple(np.array([(kinds[a], kinds[b]) for a, b in pairs]).T), 1)
         rows.append([one, other, "all", len(pairs), table.trace() / len(pairs), kappa(table), None])
-        for name in sorted({name for said in kinds for name in said}):
+        for name in sorted({name for answer in kinds for name in answer}):
             calls = [2 * (name in a) + (name in b) for a, b in pairs]
             table = np.bincount(calls, minlength=4).reshape(2, 2)
             scores = table.trace() / len(pairs), kappa(table), fisher_exact(table).pvalue

@@ -1,4 +1,4 @@
-"""The modified David classes, and the limits by which some follow from measurements."""
+"""The modified David classes of sperm anomalies, and rules that assign them by measurement."""
 
 import re
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ CLASSES = {
 }
 REGIONS = {anomaly.name: anomaly.region for anomaly in CLASSES.values()}
 SEVERAL = "several anomalies"
-"""The code CN, which does not say which."""
+"""The class of the code CN, which says that there are several anomalies but not which."""
 SEPARATOR = "; "
 
 Limits = Mapping[str, tuple[float, ...]]
@@ -40,13 +40,13 @@ HUMAN: Limits = {
     "tail": (5,),
     "straightness": (0.5,),
 }
-"""Those of the head are WHO's, for Papanicolaou stain. The tail's length is in head lengths."""
+"""The head's limits are WHO's, for Papanicolaou stain. The tail's length is in head lengths."""
 _NUMBER = r"\d{1,4}(?:[.,]\d{1,4})?"
 _LIMIT = re.compile(rf"([a-z]+)\s*[=:]?\s*({_NUMBER})(?:\s*[-–]\s*({_NUMBER}))?[\s,;]*")
 
 
 def read_limits(text: str) -> Limits:
-    """From text such as `length=4.0-5.5, ratio=1.9`."""
+    """Parse limits from text such as `length=4.0-5.5, ratio=1.9`."""
     limits, text = {}, text.strip().lower()
     if _LIMIT.sub("", text):
         raise ValueError("write them like length=4.0-5.5, width=2.5-3.5, ratio=1.9")
@@ -62,35 +62,35 @@ def read_limits(text: str) -> Limits:
 
 
 def by_rules(cell: Mapping[str, float], limits: Limits) -> dict[str, bool]:
-    """The classes that the cell's measurements decide, each with whether it has it."""
+    """For each class that the measurements can decide, return whether the cell has it."""
 
-    def side(column: str, limit: str) -> int | None:
-        """-1 below the limits, 1 above, and None if there is no measurement or no limit."""
+    def compare(column: str, limit: str) -> int | None:
+        """Return -1 below the limits, 0 within, 1 above, and None with no value or limit."""
         if limit not in limits or isnan(value := cell.get(column, float("nan"))):
             return None
         return (value > limits[limit][-1]) - (value < limits[limit][0])
 
-    found: dict[str, bool] = {}
-    length, width = side("length_um", "length"), side("width_um", "width")
+    has: dict[str, bool] = {}
+    length, width = compare("length_um", "length"), compare("width_um", "width")
     if length is not None and width is not None:
-        found["thin"] = width < 0 <= length
-        found["microcephalous"] = length < 0 and width < 0
-        found["macrocephalous"] = length > 0 and width > 0
-    if (ratio := side("ellipticity", "ratio")) is not None:
-        found["tapered"] = ratio > 0 and not found.get("thin")
-    if (acrosome := side("acrosome_percent", "acrosome")) is not None:
-        found["abnormal acrosome"] = acrosome != 0
-    if (bend := side("bend", "bend")) is not None:
-        found["bent"] = bend > 0
-    if (straightness := side("tail_straightness", "straightness")) is not None:
-        found["coiled tail"] = straightness < 0
-    if (tail := side("tail_heads", "tail")) is not None:
-        found["short tail"] = tail < 0 and not found.get("coiled tail")
-    return {name: found[name] for name in REGIONS if name in found}
+        has["thin"] = width < 0 <= length
+        has["microcephalous"] = length < 0 and width < 0
+        has["macrocephalous"] = length > 0 and width > 0
+    if (ratio := compare("ellipticity", "ratio")) is not None:
+        has["tapered"] = ratio > 0 and not has.get("thin")
+    if (acrosome := compare("acrosome_percent", "acrosome")) is not None:
+        has["abnormal acrosome"] = acrosome != 0
+    if (bend := compare("bend", "bend")) is not None:
+        has["bent"] = bend > 0
+    if (straightness := compare("tail_straightness", "straightness")) is not None:
+        has["coiled tail"] = straightness < 0
+    if (tail := compare("tail_heads", "tail")) is not None:
+        has["short tail"] = tail < 0 and not has.get("coiled tail")
+    return {name: has[name] for name in REGIONS if name in has}
 
 
 def from_letters(code: str) -> frozenset[str] | None:
-    """The classes that a code such as `NR`, `g` or `A+J` stands for, if it is one."""
+    """Return the classes of a code such as `NR`, `g` or `A+J`, or None if it is not a code."""
     letters = re.sub(r"[\s,;+/&|]", "", code).lower()
     if letters == "nr":
         return frozenset()

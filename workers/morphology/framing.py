@@ -1,4 +1,4 @@
-"""The crop of a cell that a classifier is given."""
+"""Choose and cut the crop of a cell that a classifier is given."""
 
 from dataclasses import dataclass
 
@@ -20,13 +20,13 @@ class CropGeometry:
     zoom: float
 
     def crop(self, image: Array, background: Array, side: int) -> Array:
-        """Neither the size of the photograph nor the colour of its background is left in it."""
-        seen = rotated_crop(image, self.xy, self.angle, self.zoom, side, background)
-        return cv2.transform(seen, np.diag(BACKGROUND / background))
+        """Cut the crop, and normalise its background to a standard grey."""
+        pixels = rotated_crop(image, self.xy, self.angle, self.zoom, side, background)
+        return cv2.transform(pixels, np.diag(BACKGROUND / background))
 
 
 def crop_geometry(head: Head, image: Array, manifest: Manifest, side: int) -> CropGeometry:
-    """An aligned head points right, with its neck in view. A cropped one is only centred."""
+    """Place the crop as the model's framing asks. An aligned head points right, neck in view."""
     if manifest.framing == "raw":
         extent = np.array(image.shape[1::-1])
         return CropGeometry((extent - 1) / 2, 0, side / extent.max())

@@ -17,9 +17,9 @@ from workers.vision.points import Points, suppress
 
 FEWEST_PIXELS = 12
 _HEAD_LENGTHS_PX = (20, 34, 58, 98, 166)
-_CLEAR = 0.6
-_MOST_PIXELS = 3e6
-"""No smear is photographed so widely that the detector would need to see more than this."""
+_CONFIDENT = 0.6
+_MAX_PIXELS = 3e6
+"""No real field is larger than this at the detector's scale, so such scales are not tried."""
 
 
 def read_smear(path: Path) -> Array:
@@ -30,35 +30,37 @@ def read_smear(path: Path) -> Array:
 
 
 def locate_heads(image: Array, head_px: float | None, single: bool) -> Points:
+    """Find every head in a field or, if `single`, the one head in a crop."""
     detector = load(shipped("smear-heads"), "smear-heads")
     return central_head(detector, image) if single else find_heads(detector, image, head_px)
 
 
 def heads_at(image: Array, xy: Array) -> list[Head]:
-    """The head at each marked place, or what lies there if no head was found."""
+    """Segment the head nearest each place, or whatever lies there if no head was detected."""
     detector = load(shipped("smear-heads"), "smear-heads")
-    found = find_heads(detector, image, None)
-    found = found if len(found) else central_head(detector, image)
-    distances = cdist(xy, found.xy)
-    nearest = found[distances.argmin(1)]
+    points = find_heads(detector, image, None)
+    points = points if len(points) else central_head(detector, image)
+    distances = cdist(xy, points.xy)
+    nearest = points[distances.argmin(1)]
     missed = distances.min(1) > nearest.size / 2
-    nearest.xy[missed], nearest.size[missed] = xy[missed], np.median(found.size)
+    nearest.xy[missed], nearest.size[missed] = xy[missed], np.median(points.size)
     return segment_heads([(image, nearest)])[0]
 
 
-def segment_heads(found: Sequence[tuple[Array, Points]]) -> list[list[Head]]:
-    """The heads of each image. The network is faster on those of several at once."""
+def segment_heads(detections: Sequence[tuple[Array, Points]]) -> list[list[Head]]:
+    """Segment the detected heads of several images in one batch, which is faster."""
     model = load(shipped("head-parts"), "head-parts")
-    heads = iter(outline_heads(model, [own for each in found for own in windows(model, *each)]))
-    return [list(islice(heads, len(points))) for _, points in found]
+    crops = [crop for image, points in detections for crop in windows(model, image, points)]
+    heads = iter(outline_heads(model, crops))
+    return [list(islice(heads, len(points))) for _, points in detections]
 
 
 def find_heads(model: Model, image: Array, head_px: float | None) -> Points:
-    """Every head in a field. With no `head_px`, use the scale at which heads stand out best."""
+    """Find every head in a field. With no `head_px`, use the scale at which heads score best."""
     if head_px is None:
-        least = model.manifest.threshold
-        found = (_at_scale(model, image, px, least) for px in _scales(model, image))
-        best = max(found, key=lambda heads: ((heads.score - least) ** 2).sum())
+        threshold = model.manifest.threshold
+        by_scale = (_at_scale(model, image, px, threshold) for px in _scales(model, image))
+        best = max(by_scale, key=lambda heads: ((heads.score - threshold) ** 2).sum())
         if not len(best):
             return best
         head_px = float(np.median(best.size))
@@ -67,26 +69,25 @@ def find_heads(model: Model, image: Array, head_px: float | None) -> Points:
 
 
 def central_head(model: Model, image: Array) -> Points:
-    """The one head that a crop was cut around, or its middle if nothing there looks like a head."""
+    """Find the head that a crop was cut around. If there is none, return the crop's middle."""
     extent = np.array(image.shape[1::-1])
     middle = (extent - 1) / 2
-    best, most = Points.known([*middle, extent.min() / 3.5, 0]), 0.08
+    best, best_merit = Points.known([*middle, extent.min() / 3.5, 0]), 0.08
     # The likeliest scale goes first, and a clear head in the middle ends the search.
-    for head_px in sorted(
-        _scales(model, image), key=lambda px: abs(np.log(3.5 * px / extent.min()))
-    ):
+    scales = sorted(_scales(model, image), key=lambda px: abs(np.log(3.5 * px / extent.min())))
+    for head_px in scales:
         heads = _at_scale(model, image, head_px, threshold=0.15)
         merit = heads.score * np.exp(-0.5 * (((heads.xy - middle) / (0.2 * extent)) ** 2).sum(1))
-        if merit.max(initial=0) > most:
-            best, most = heads[merit.argmax(keepdims=True)], merit.max()
-        if most > _CLEAR:
+        if merit.max(initial=0) > best_merit:
+            best, best_merit = heads[merit.argmax(keepdims=True)], merit.max()
+        if best_merit > _CONFIDENT:
             break
     return best
 
 
 def _scales(model: Model, image: Array) -> list[float]:
     height, width = image.shape[:2]
-    smallest = model.manifest.object_px * (height * width / _MOST_PIXELS) ** 0.5
+    smallest = model.manifest.object_px * (height * width / _MAX_PIXELS) ** 0.5
     sizes: list[float] = [px for px in _HEAD_LENGTHS_PX if smallest <= px <= min(height, width)]
     return sizes or [max(smallest, _HEAD_LENGTHS_PX[0])]
 

@@ -12,31 +12,31 @@ from workers.morphology.outline import Head
 from workers.reports.drawing import direction
 
 _HEAD_PX, _STEP_PX = 30, 6
-"""The field is brought to this size of head, and searched in steps of this length."""
+"""The image is rescaled to this head length, and searched in steps of this length."""
 _LONGEST_HEADS = 13.5
 _BEAM = 40
 _TURNS = np.array([-0.6, -0.35, -0.17, -0.06, 0, 0.06, 0.17, 0.35, 0.6], np.float32)
 _STIFFNESS, _STEADINESS = 14.0, 0.7
-"""What a squared turn costs, and how much of that falls on changes of curve instead."""
+"""The cost of a squared turn, and the share of it charged to changes of curvature instead."""
 _GAIN, _DARKER, _FAINTER = 0.3, 0.1, 0.35
-"""What a step on a line earns, and how that moves with the log of its contrast above or below."""
+"""The reward for a step along a line, and its slopes against log contrast if dark or faint."""
 _DARKENING, _COVERED, _OVERLONG = 0.5, 0.6, 0.75
-"""What a step costs onto a darker line, under a head, and past a usual tail's length."""
+"""The costs of a step onto a darker line, under a head, and past a usual tail's length."""
 _USUAL_HEADS, _SIDES_PX, _ABOVE_NOISE = 10.5, 4.7, 1.8
-_LOST = 5.0
-"""A line that has fallen this far below its best score has run off the end of its tail."""
-_FAINTEST = 0.004
-"""In optical density. Fainter lines are taken for the camera's noise."""
+_MAX_SCORE_DROP = 5.0
+"""A path whose score falls this far below its best has run off the end of its tail."""
+_MIN_CONTRAST = 0.004
+"""Lines with a lower optical density than this are treated as camera noise."""
 
 
 @dataclass(frozen=True)
 class Tail:
-    """In the photograph's pixels."""
+    """A traced tail, in the photograph's pixels."""
 
     path: Array
-    """From the neck to the tip. It is the neck alone if no tail was found."""
+    """The points from the neck to the tip, or the neck alone if no tail was found."""
     is_whole: bool
-    """False if it runs out of the field, or under a head."""
+    """False if the tail runs out of the field, or under a head."""
     ends_bluntly: bool
     """Whether it is still dark at its tip with nothing beyond, unlike a trace that was lost."""
 
@@ -46,18 +46,18 @@ class Tail:
 
     @property
     def straightness(self) -> float:
-        """How far it reaches from the neck, as a share of its length."""
+        """The tail's greatest distance from the neck, as a share of its length."""
         return float(np.hypot(*(self.path - self.path[0]).T).max() / self.length)
 
     def bend(self, head: Head) -> float:
-        """Degrees between the head's axis and the first head's length of tail."""
+        """Return the angle in degrees between the head's axis and the start of the tail."""
         chord = self.path[1:6].mean(0) - self.path[0]
         cosine = -chord @ direction(head.angle) / np.hypot(*chord)
         return float(np.degrees(np.arccos(np.clip(cosine, -1, 1))))
 
 
 def trace_tails(image: Array, heads: Sequence[Head], head_px: float) -> list[Tail]:
-    """`head_px` is the length of a typical head."""
+    """Trace a tail for each head. `head_px` is the length of a typical head."""
     if not heads:
         return []
     zoom = _HEAD_PX / head_px
@@ -80,14 +80,14 @@ def trace_tails(image: Array, heads: Sequence[Head], head_px: float) -> list[Tai
 
 def _search(density: Array, covered: Array, necks: Array, angles: Array) -> list[Array]:
     noise = 1.48 * np.median(np.abs(np.diff(density[::4, ::4], 2, axis=1))) / 2
-    least = max(_ABOVE_NOISE * float(noise), _FAINTEST)
+    min_contrast = max(_ABOVE_NOISE * float(noise), _MIN_CONTRAST)
     first = np.linspace(-1.9, 1.9, _BEAM)
     count = len(necks)
     xy = np.repeat(necks[:, None], _BEAM, 1).astype(np.float32)
     heading = (angles[:, None] + first).astype(np.float32)
     score = np.tile(-0.5 * first**2, (count, 1))
-    best, turned = np.full_like(score, -1.0), np.zeros_like(score)
-    cells, usual = np.arange(count)[:, None], np.full_like(score, 2.0)
+    best, curvature = np.full_like(score, -1.0), np.zeros_like(score)
+    cells, recent = np.arange(count)[:, None], np.full_like(score, 2.0)
     history, top, lengths = [], np.zeros(count), np.zeros(count, int)
 
     for step in range(round(_LONGEST_HEADS * _HEAD_PX / _STEP_PX)):
@@ -96,23 +96,23 @@ def _search(density: Array, covered: Array, necks: Array, angles: Array) -> list
         turns = np.tile(_TURNS, _BEAM)
         places = xy[:, parents] + direction(headings) * _STEP_PX
         contrast = _contrast(density, places, headings, np.interp(step, (3, 9), (7, _SIDES_PX)))
-        strength = np.log(np.maximum(contrast / least, np.exp(-1.5)))
+        strength = np.log(np.maximum(contrast / min_contrast, np.exp(-1.5)))
         gain = np.minimum(_FAINTER * strength, _GAIN + _DARKER * strength)
-        # A tail only grows fainter, so a darker line is another's.
-        gain -= _DARKENING * np.clip(strength - usual[:, parents] - 0.3, 0, 1) * (step > 3)
+        # A tail only grows fainter, so a darker line belongs to another cell.
+        gain -= _DARKENING * np.clip(strength - recent[:, parents] - 0.3, 0, 1) * (step > 3)
         gain[_sample(covered, places) > 0] = -_COVERED if step else -1
         is_out = np.isnan(strength)
         gain[is_out] = _GAIN
         gain -= _OVERLONG * (step * _STEP_PX > _USUAL_HEADS * _HEAD_PX)
         # A steady curve costs less than a corner, so that loops are followed and crossings passed.
-        cost = (1 - _STEADINESS) * turns**2 + _STEADINESS * (turns - turned[:, parents]) ** 2
+        cost = (1 - _STEADINESS) * turns**2 + _STEADINESS * (turns - curvature[:, parents]) ** 2
         scores = score[:, parents] + gain - _STIFFNESS * cost * (1 if step > 1 else 0.3)
-        scores[scores < best[:, parents] - _LOST] = -np.inf
+        scores[scores < best[:, parents] - _MAX_SCORE_DROP] = -np.inf
 
         kept = _best_distinct(scores, places, headings)
         xy, heading, score = places[cells, kept], headings[cells, kept], scores[cells, kept]
-        turned = 0.5 * turned[cells, parents[kept]] + 0.5 * turns[kept]
-        usual = 0.75 * usual[cells, parents[kept]] + 0.25 * np.nan_to_num(strength[cells, kept])
+        curvature = 0.5 * curvature[cells, parents[kept]] + 0.5 * turns[kept]
+        recent = 0.75 * recent[cells, parents[kept]] + 0.25 * np.nan_to_num(strength[cells, kept])
         best = np.maximum(best[cells, parents[kept]], score)
         history.append((xy, parents[kept]))
         lengths[score[:, 0] > top] = step + 1
@@ -126,14 +126,14 @@ def _search(density: Array, covered: Array, necks: Array, angles: Array) -> list
         for places, parents in reversed(history[:steps]):
             path.append(places[cell, place])
             place = parents[cell, place]
-        whole = np.array([necks[cell], *reversed(path)])
-        inside = ((whole >= 0) & (whole < density.shape[::-1])).all(1)
-        paths.append(whole[: max(np.cumprod(inside).sum(), 1)])
+        full_path = np.array([necks[cell], *reversed(path)])
+        inside = ((full_path >= 0) & (full_path < density.shape[::-1])).all(1)
+        paths.append(full_path[: max(np.cumprod(inside).sum(), 1)])
     return paths
 
 
 def _best_distinct(scores: Array, places: Array, headings: Array) -> Array:
-    """The best candidates for each cell, with near copies last so that rival lines survive."""
+    """Pick each cell's best candidates. Near copies go last, so that rival paths survive."""
     x, y = np.moveaxis(np.floor(places * 0.4), -1, 0).astype(float)
     turns = headings / (2 * np.pi)
     keys = (x * 2**16 + y) * 64 + np.floor((turns - np.floor(turns)) * 42)
@@ -145,7 +145,7 @@ def _best_distinct(scores: Array, places: Array, headings: Array) -> Array:
 
 
 def _contrast(density: Array, places: Array, headings: Array, reach_px: float) -> Array:
-    """How much darker each step is than its sides. The edge of a stain has one dark side."""
+    """Measure how much darker each step is than both sides, so that a mere edge scores low."""
     along = direction(headings)
     across = along[..., ::-1] * np.array([-reach_px, reach_px], np.float32)
     line = [places, places - 2 * along, places - 4 * along]
@@ -156,7 +156,7 @@ def _contrast(density: Array, places: Array, headings: Array, reach_px: float) -
 
 
 def _sample(image: Array, places: Array) -> Array:
-    """Values at places of shape (row, column, 2); not a number outside a picture of floats."""
+    """Sample at places of shape (row, column, 2). Outside a float image, the value is NaN."""
     outside = np.nan if image.dtype == np.float32 else 0
     return cv2.remap(
         image, np.asarray(places, np.float32), None, cv2.INTER_LINEAR, borderValue=outside
@@ -168,9 +168,9 @@ def _is_blunt(density: Array, path: Array) -> bool:
         return False
     steps = np.diff(path, axis=0)
     headings = np.arctan2(steps[:, 1], steps[:, 0])
-    own = _contrast(density, path[None, 1:], headings[None], _SIDES_PX)[0]
+    contrast = _contrast(density, path[None, 1:], headings[None], _SIDES_PX)[0]
     fan = np.repeat(headings[-1] + np.linspace(-1.2, 1.2, 13)[:, None], 3, axis=1)
     ahead = path[-1] + direction(fan) * _STEP_PX * np.array([1.5, 2.5, 3.5])[:, None]
     beyond = _contrast(density, ahead, fan, _SIDES_PX).mean(1).max()
-    tip = np.median(own[-5:-1])
-    return bool(tip > 0.6 * np.median(own[len(own) // 2 :]) and beyond < 0.25 * tip)
+    tip = np.median(contrast[-5:-1])
+    return bool(tip > 0.6 * np.median(contrast[len(contrast) // 2 :]) and beyond < 0.25 * tip)

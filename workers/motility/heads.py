@@ -20,22 +20,22 @@ from workers.core.progress import Progress, unwatched
 from workers.core.species import Species
 from workers.core.threads import in_parallel
 from workers.core.types import Array
-from workers.vision.detector import detect_each
+from workers.vision.detector import detect_batch
 from workers.vision.model_files import Model
 from workers.vision.points import suppress
 
 _CLIP_PIXELS = 2_400_000
-"""Frames are looked at together, this many pixels at a time."""
-_FAINTEST = 0.15
+"""Frames go through the network in batches of about this many pixels."""
+_MIN_SCORE = 0.15
 """Detections this weak are linked too: the whole track decides whether it is a sperm."""
 _SWIMMING_BONUS = 0.2
 _SWIMMING_UM_S = 15
-_LIKE_A_SWIMMER = 0.7
-_WRONG_SHADE = 0.3
+_SHARE_OF_SWIMMERS_SCORE = 0.7
+_POLARITY_PENALTY = 0.3
 _CORE = np.mgrid[-2:3:2, -2:3:2].reshape(2, -1).T
 
 
-def level(image: Array) -> Array:
+def normalise_contrast(image: Array) -> Array:
     """Put the background at mid-grey and give every camera about the same contrast."""
     sample = image[::3, ::3]
     share = cv2.calcHist([sample], [0], None, [256], (0, 256)).cumsum(dtype=float) / sample.size
@@ -46,25 +46,24 @@ def level(image: Array) -> Array:
 
 
 def find_heads(model: Model, images: Sequence[Array], head_px: float) -> list[Array]:
-    """For each image, rows of x, y, score and contrast, from about -1 (dark) to 1 (bright)."""
+    """Return rows of x, y, score and contrast (about -1 dark to 1 bright) for each image."""
     factor = model.manifest.object_px / head_px
-    seen = [level(rescale(image, factor, quickly=True)) for image in images]
-    last, found = np.array(seen[0].shape[::-1]) - 1, []
-    zoom = np.divide(images[0].shape, seen[0].shape)[::-1]
-    for image, peaks in zip(
-        seen, detect_each(model, seen, _FAINTEST, reduced_precision=True), strict=True
-    ):
+    scaled = [normalise_contrast(rescale(image, factor, quickly=True)) for image in images]
+    last, results = np.array(scaled[0].shape[::-1]) - 1, []
+    zoom = np.divide(images[0].shape, scaled[0].shape)[::-1]
+    detections = detect_batch(model, scaled, _MIN_SCORE, reduced_precision=True)
+    for image, peaks in zip(scaled, detections, strict=True):
         heads = suppress(peaks, 0.6 * model.manifest.object_px)
         around = (heads.xy.round().astype(int)[:, None] + _CORE).clip(0, last)
         contrast = image[around[..., 1], around[..., 0]].mean(1) / 100 - 1.28
-        found.append(np.column_stack([heads.scaled(zoom).xy, heads.score, contrast]))
-    return found
+        results.append(np.column_stack([heads.scaled(zoom).xy, heads.score, contrast]))
+    return results
 
 
 def track_heads(
     model: Model, video: Video | Stack, species: Species, mpp: float, progress: Progress = unwatched
 ) -> tuple[pd.DataFrame, float | None]:
-    """The points of the tracks that are sperm, and the speed of the drift taken out of them."""
+    """Return the points of the sperm tracks, and the speed of the drift removed from them."""
 
     head_px = species.head_length_um / mpp
     pixels = video.width * video.height * max(model.manifest.object_px / head_px, 1) ** 2
@@ -82,21 +81,21 @@ def track_heads(
 
 
 def is_sperm(points: pd.DataFrame, threshold: float, fps: float) -> "pd.Series[bool]":
-    """Judge each track as a whole.
+    """Decide for each point whether its track is a sperm and not debris.
 
-    Debris does not swim, so the swimmers show how well a head scores on this microscope. That also
-    shows all heads bright, or all dark. Something glimpsed only briefly must score the higher.
+    Debris does not swim, so the swimmers show what a real head scores on this microscope. Heads are
+    all bright or all dark, so the opposite contrast is penalised. A short track must score higher.
     """
     moved = points.groupby("track")[["x_um", "y_um", "time_s"]].diff(max(round(fps / 5), 1))
     speed = (moved["x_um"] ** 2 + moved["y_um"] ** 2) ** 0.5 / moved["time_s"]
     tracks = points.assign(swims=(speed / _SWIMMING_UM_S).clip(0, 1) ** 2).groupby("track")
     mean = tracks[["score", "contrast", "swims"]].transform("mean").fillna(0)
-    shade = np.sign((points["score"] ** 4 * points["contrast"]).sum())
-    wrong = (-4 * shade * mean["contrast"]).clip(0, 1)
-    merit = mean["score"] + _SWIMMING_BONUS * mean["swims"] - _WRONG_SHADE * wrong
+    polarity = np.sign((points["score"] ** 4 * points["contrast"]).sum())
+    mismatch = (-4 * polarity * mean["contrast"]).clip(0, 1)
+    merit = mean["score"] + _SWIMMING_BONUS * mean["swims"] - _POLARITY_PENALTY * mismatch
     count = tracks["score"].transform("size")
     swimmers = mean["score"][(mean["swims"] > 0.5) & (merit > threshold + _SWIMMING_BONUS / 2)]
-    trust = len(swimmers) / (len(swimmers) + fps)
+    weight = len(swimmers) / (len(swimmers) + fps)
     typical = swimmers.median() if len(swimmers) else 0
-    bar = (1 - trust) * threshold + trust * _LIKE_A_SWIMMER * typical
-    return pd.Series(merit * count / (count + 0.03 * fps) >= bar)
+    cutoff = (1 - weight) * threshold + weight * _SHARE_OF_SWIMMERS_SCORE * typical
+    return pd.Series(merit * count / (count + 0.03 * fps) >= cutoff)

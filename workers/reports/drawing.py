@@ -1,4 +1,4 @@
-"""Random shapes and textures for the simulators."""
+"""Draw shapes with sub-pixel accuracy, and make random shapes and textures."""
 
 from collections.abc import Sequence
 
@@ -23,10 +23,12 @@ def clouds(rng: Generator, shape: Sequence[int], grain_px: float) -> Array:
 
 
 def direction(angle: ArrayLike) -> Array:
+    """Return the unit vector of each angle, in radians."""
     return np.stack([np.cos(angle), np.sin(angle)], axis=-1)
 
 
 def turned(shape: Array, angle: float) -> Array:
+    """Rotate points about the origin by `angle` radians."""
     cos, sin = np.cos(angle), np.sin(angle)
     return np.asarray(shape @ np.array([[cos, sin], [-sin, cos]]))
 

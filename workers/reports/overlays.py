@@ -1,4 +1,4 @@
-"""Results drawn on the image that they came from."""
+"""Draw results on the image that they came from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -42,14 +42,14 @@ class Mark:
     tag: str = ""
     """Text that is always shown."""
     about: dict[str, Any] = field(default_factory=dict)
-    """What the portal needs to show and review it. Without a `size`, it cannot be picked."""
+    """Details for the portal's viewer. A mark can be selected only if they include a `size`."""
 
 
 @dataclass(frozen=True)
 class Overlay:
     image: Array
     legend: dict[str, str]
-    """The colour of each label in it."""
+    """The colour of each label that was drawn."""
 
 
 def draw(backdrop: Backdrop, marks: Sequence[Mark], longest_px: int = LONGEST_PX) -> Overlay:

@@ -19,7 +19,7 @@ _STYLING = Lock()  # matplotlib has one style for all threads
 def plot(
     path: Path | BinaryIO, panels: int = 1, width: float = 5.5, height: float = 4, dpi: int = 100
 ) -> "Iterator[list[Axes]]":
-    """Panels side by side, saved as PNG. Users' text in them is never read as mathematics."""
+    """Yield axes side by side, then save them as PNG. Text is never parsed as mathematics."""
     from cycler import cycler
     from matplotlib import rc_context
     from matplotlib.figure import Figure

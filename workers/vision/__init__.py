@@ -1,1 +1,1 @@
-"""What the analyses share that uses torch: device, model files, detector and training."""
+"""The neural networks that the analyses share: devices, model files and inference."""

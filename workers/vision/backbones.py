@@ -1,4 +1,4 @@
-"""Networks that turn a crop into a map of features."""
+"""Backbones: networks that turn a square crop of `side` pixels into feature maps."""
 
 from importlib import import_module
 from itertools import pairwise
@@ -13,15 +13,15 @@ from workers.core.errors import InputError
 from workers.vision.networks import Convolution
 
 HUB_FAMILIES = ("vit", "deit", "beit", "dinov2", "swin", "resnet", "convnext")
-IMAGENET = {"mean": [0.485, 0.456, 0.406], "spread": [0.229, 0.224, 0.225]}
+IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 
 
 class Backbone(nn.Module):
     side: int
     channels: int
 
-    def look(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The features and, from a transformer, where its attention went."""
+    def with_attention(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Return the feature maps and, for a transformer, its attention map."""
         return self(x), None
 
 
@@ -54,7 +54,7 @@ class CropNet(Backbone):
 
 
 class GreyNet(Backbone):
-    """A small network for grey crops, which learns from nothing but its labels."""
+    """A small network for grey crops, trained from scratch."""
 
     side, channels = 80, 96
 
@@ -71,7 +71,7 @@ class GreyNet(Backbone):
 
 
 class AlexNet(Backbone):
-    """Its five convolutions, under the names that torchvision gives their weights."""
+    """AlexNet's five convolutions, with the weight names that torchvision uses."""
 
     side, channels = 224, 256
 
@@ -85,58 +85,59 @@ class AlexNet(Backbone):
         self.features = nn.Sequential(*layers)
 
     def forward(self, x: Tensor) -> Tensor:
-        result: Tensor = self.features(_renormalised(x, **IMAGENET))
+        result: Tensor = self.features(_renormalise(x, **IMAGENET))
         return result
 
 
 class HubNet(Backbone):
     """A model of the `transformers` library, built from its configuration. No code is fetched."""
 
-    def __init__(self, config: dict[str, Any], mean: list[float], spread: list[float]) -> None:
+    def __init__(self, config: dict[str, Any], mean: list[float], std: list[float]) -> None:
         super().__init__()
         if config.get("model_type") not in HUB_FAMILIES:
-            raise InputError(f"The backbone is none of {', '.join(HUB_FAMILIES)}. Name another.")
-        transformers = optional("transformers")
-        built = transformers.AutoConfig.for_model(**config)
-        self.model = transformers.AutoModel.from_config(built, attn_implementation="eager").float()
-        self.mean, self.spread = mean, spread
-        self.side = 224 if built.model_type == "dinov2" else config.get("image_size", 224)
+            raise InputError(f"The backbone must be one of these kinds: {', '.join(HUB_FAMILIES)}.")
+        transformers = import_optional("transformers")
+        hub_config = transformers.AutoConfig.for_model(**config)
+        model = transformers.AutoModel.from_config(hub_config, attn_implementation="eager")
+        self.model = model.float()
+        self.mean, self.std = mean, std
+        self.side = 224 if hub_config.model_type == "dinov2" else config.get("image_size", 224)
         self.channels = config.get("hidden_sizes", [config.get("hidden_size")])[-1]
-        self.is_convolutional = built.model_type in ("resnet", "convnext")
+        self.is_convolutional = hub_config.model_type in ("resnet", "convnext")
 
     def forward(self, x: Tensor) -> Tensor:
-        found: Tensor = self.model(_renormalised(x, self.mean, self.spread)).last_hidden_state
-        return found if self.is_convolutional else _as_map(found.transpose(1, 2))
+        hidden: Tensor = self.model(_renormalise(x, self.mean, self.std)).last_hidden_state
+        return hidden if self.is_convolutional else _token_grid(hidden.transpose(1, 2))
 
-    def look(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Attention is rolled out through the layers that see the whole crop at once."""
+    def with_attention(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Use attention rollout, over the layers that attend to the whole crop."""
         if self.is_convolutional:
             return self(x), None
-        found = self.model(_renormalised(x, self.mean, self.spread), output_attentions=True)
-        last = found.attentions[-1]
-        share = last.new_ones(len(x), 1, last.shape[-1])
-        for layer in reversed(found.attentions):
+        output = self.model(_renormalise(x, self.mean, self.std), output_attentions=True)
+        last = output.attentions[-1]
+        rollout = last.new_ones(len(x), 1, last.shape[-1])
+        for layer in reversed(output.attentions):
             if layer.shape == last.shape and len(layer) == len(x):
-                share = (share + share @ layer.mean(1)) / 2
-        return _as_map(found.last_hidden_state.transpose(1, 2)), _as_map(share)
+                rollout = (rollout + rollout @ layer.mean(1)) / 2
+        return _token_grid(output.last_hidden_state.transpose(1, 2)), _token_grid(rollout)
 
 
 BACKBONES = {"crop": CropNet, "grey": GreyNet, "alexnet": AlexNet, "hub": HubNet}
 
 
-def optional(module: str) -> ModuleType:
+def import_optional(module: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
         raise InputError("This needs the train extra: `pip install 'gametrics[train]'`.") from error
 
 
-def _as_map(tokens: Tensor) -> Tensor:
-    """The last axis as a square, without the class tokens that come before the patches."""
+def _token_grid(tokens: Tensor) -> Tensor:
+    """Reshape the last axis to a square of patches, dropping the leading class tokens."""
     side = int(tokens.shape[-1] ** 0.5)
     return tokens[..., -(side**2) :].reshape(*tokens.shape[:-1], side, side)
 
 
-def _renormalised(x: Tensor, mean: list[float], spread: list[float]) -> Tensor:
-    light = (x * 64 + 128) / 255
-    return (light - x.new_tensor(mean)[:, None, None]) / x.new_tensor(spread)[:, None, None]
+def _renormalise(x: Tensor, mean: list[float], std: list[float]) -> Tensor:
+    rgb = (x * 64 + 128) / 255
+    return (rgb - x.new_tensor(mean)[:, None, None]) / x.new_tensor(std)[:, None, None]

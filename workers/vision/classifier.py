@@ -1,4 +1,4 @@
-"""Classify crops, with calibrated confidence and a picture of what drove each decision."""
+"""Classify crops, giving calibrated probabilities and a heatmap that explains each."""
 
 from dataclasses import dataclass
 from typing import cast
@@ -12,7 +12,7 @@ from workers.vision.model_files import Model
 from workers.vision.networks import as_batch
 
 BACKGROUND = 215
-"""The grey that a crop's background is brought to."""
+"""The grey level to which the background of every crop is normalised."""
 _BATCH_PIXELS = 32 * 64**2
 
 
@@ -21,7 +21,7 @@ class Predictions:
     logits: Array
     probabilities: Array
     heatmaps: list[Array]
-    """For each crop, a coarse map from 0 to 1."""
+    """For each crop, a coarse map from 0 to 1 of the evidence for its top class."""
 
 
 def crop_px(model: Model) -> int:
@@ -36,15 +36,14 @@ def classify(model: Model, crops: Array) -> Predictions:
     for start in range(0, len(crops), step):
         rows = slice(start, start + step)
         batch = as_batch(crops[rows], model.device)
-        # A head that is not aligned may point anywhere, so each quarter turn gets a vote.
+        # An unaligned head may point anywhere, so average over the four quarter turns.
         turns = range(1 if manifest.framing == "aligned" else 4)
-        found = [network.explain(batch.rot90(n, (2, 3)), manifest.multi_label) for n in turns]
-        logits[rows] = np.mean([votes.cpu().numpy() for votes, _ in found], axis=0)
-        heatmaps.extend(found[0][1].cpu().numpy())
-    return Predictions(
-        logits, to_probabilities(logits / manifest.temperature, manifest.multi_label), heatmaps
-    )
+        outputs = [network.explain(batch.rot90(n, (2, 3)), manifest.multi_label) for n in turns]
+        logits[rows] = np.mean([scores.cpu().numpy() for scores, _ in outputs], axis=0)
+        heatmaps.extend(outputs[0][1].cpu().numpy())
+    probabilities = to_probabilities(logits / manifest.temperature, manifest.multi_label)
+    return Predictions(logits, probabilities, heatmaps)
 
 
-def to_probabilities(logits: Array, is_multi: bool) -> Array:
-    return np.asarray(expit(logits) if is_multi else softmax(logits, axis=1))
+def to_probabilities(logits: Array, multi_label: bool) -> Array:
+    return np.asarray(expit(logits) if multi_label else softmax(logits, axis=1))

@@ -1,4 +1,4 @@
-"""Where networks run."""
+"""Choose the device that networks run on, and the arithmetic that it supports."""
 
 import torch
 
@@ -20,8 +20,8 @@ def has_bfloat16(device: torch.device) -> bool:
 
 def has_integer_products(device: torch.device) -> bool:
     """Without VNNI, a CPU sums products of bytes in 16 bits, which overflow."""
-    found = torch.cpu.get_capabilities()
-    return device.type == "cpu" and bool(found.get("avx512_vnni") or found.get("avx_vnni"))
+    cpu = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(cpu.get("avx512_vnni") or cpu.get("avx_vnni"))
 
 
 def half_precision(device: torch.device, wanted: bool) -> torch.autocast:

@@ -15,8 +15,8 @@ def infer(model: Model, images: Array, reduced_precision: bool = False) -> Array
 
     A batch that does not fit the GPU is halved.
     """
-    if reduced_precision and model.in_integers:
-        return model.in_integers(images)
+    if reduced_precision and model.quantised:
+        return model.quantised(images)
     try:
         with torch.inference_mode(), half_precision(model.device, reduced_precision):
             return np.asarray(model.network(as_batch(images, model.device)).float().cpu())
@@ -26,8 +26,6 @@ def infer(model: Model, images: Array, reduced_precision: bool = False) -> Array
                 "The GPU is out of memory. Stop other programs that use it, or hide it by setting "
                 "CUDA_VISIBLE_DEVICES to nothing."
             ) from error
-    # Outside the handler, whose traceback holds on to the memory.
+    # Retry outside the handler, because its traceback keeps the GPU memory in use.
     torch.cuda.empty_cache()
-    return np.concatenate(
-        [infer(model, half, reduced_precision) for half in np.array_split(images, 2)]
-    )
+    return np.vstack([infer(model, half, reduced_precision) for half in np.array_split(images, 2)])

@@ -1,7 +1,7 @@
-"""A point detector in 8-bit integers, for CPUs that multiply those four at a time.
+"""A point detector quantised to 8-bit integers, for CPUs with VNNI instructions.
 
-No calibration is needed. Batch normalisation has recorded each channel's mean and spread, and the
-256 steps cover `_REACH` standard deviations. Each channel's step is folded into the weights.
+No calibration is needed: batch normalisation has recorded each channel's mean and deviation, and
+the 256 steps cover `_RANGE_SDS` deviations. Each channel's step size is folded into the weights.
 """
 
 from collections.abc import Callable
@@ -16,14 +16,14 @@ from torch.nn.utils import fuse_conv_bn_eval
 from workers.core.types import Array
 from workers.vision.networks import GREY, PER_UNIT, Convolution, PointNet
 
-_REACH = 18
-_SIGNED = 128
-"""What stands for zero in a value that can be negative."""
+_RANGE_SDS = 18
+_ZERO_POINT = 128
+"""The byte that stands for zero in a value that can be negative."""
 _Layer = Callable[[Tensor], Tensor]
 
 
 class IntegerNet:
-    """Gives what `network` gives, from (image, row, column, channel) bytes."""
+    """Approximates `network` on uint8 images of shape (image, row, column, channel)."""
 
     @torch.no_grad()
     def __init__(self, network: PointNet) -> None:
@@ -31,7 +31,7 @@ class IntegerNet:
         steps = {layer: _step(layer) for stage in stages for layer in stage}
         narrow, merge = _convolutions(network.narrow), _convolutions(network.merge)
         finer = [stage[-1] for stage in stages[-2::-1]]
-        for coarse, fine in zip(narrow, finer, strict=False):  # what is added must share its step
+        for coarse, fine in zip(narrow, finer, strict=False):  # tensors to be added share a step
             steps[coarse] = steps[fine] = torch.maximum(2 * steps[fine], _step(coarse, signed=True))
 
         step, zero = torch.full([stages[0][0].conv.in_channels], 1 / PER_UNIT), GREY
@@ -39,14 +39,15 @@ class IntegerNet:
         for stage in stages:
             self._down.append([])
             for layer in stage:
-                self._down[-1].append(_integer(_folded(layer), step, zero, steps[layer]))
+                self._down[-1].append(_quantise(_folded(layer), step, zero, steps[layer]))
                 step, zero = steps[layer], 0
         self._up: list[tuple[_Layer, _Layer]] = []
         for coarse, merged in zip(narrow, merge, strict=True):
-            narrowing = _integer(_folded(coarse), step, 0, steps[coarse], signed=True)
+            narrowing = _quantise(_folded(coarse), step, 0, steps[coarse], signed=True)
             step = _step(merged)
-            self._up.append((narrowing, _integer(_folded(merged), steps[coarse], _SIGNED, step)))
-        self._head = _integer(network.head, step, 0, None)
+            merging = _quantise(_folded(merged), steps[coarse], _ZERO_POINT, step)
+            self._up.append((narrowing, merging))
+        self._head = _quantise(network.head, step, 0, None)
 
     def __call__(self, images: Array) -> Array:
         x = torch.from_numpy(np.require(images, requirements=("C", "W"))).permute(0, 3, 1, 2)
@@ -61,7 +62,7 @@ class IntegerNet:
 
 
 def _convolutions(module: nn.Module) -> list[Convolution]:
-    return [each for each in module.modules() if isinstance(each, Convolution)]
+    return [layer for layer in module.modules() if isinstance(layer, Convolution)]
 
 
 def _folded(layer: Convolution) -> nn.Conv2d:
@@ -69,27 +70,27 @@ def _folded(layer: Convolution) -> nn.Conv2d:
 
 
 def _step(layer: Convolution, signed: bool = False) -> Tensor:
-    """What one step is worth in each channel of the layer's output."""
+    """Return the quantisation step of each channel of the layer's output."""
     norm = cast(nn.BatchNorm2d, layer.norm)
-    highest = (norm.bias.abs() if signed else norm.bias) + _REACH * norm.weight.abs()
+    highest = (norm.bias.abs() if signed else norm.bias) + _RANGE_SDS * norm.weight.abs()
     return highest.clamp(min=1e-3) / (127 if signed else 255)
 
 
-def _integer(
-    conv: nn.Conv2d, given: Tensor, zero: int, step: Tensor | None, signed: bool = False
+def _quantise(
+    conv: nn.Conv2d, input_step: Tensor, zero: int, step: Tensor | None, signed: bool = False
 ) -> _Layer:
-    """The convolution from steps of `given` to steps of `step`, or to floats.
+    """Quantise a convolution. Its output is in units of `step`, or float if that is None.
 
-    An output that is not signed ends at zero, which is the layer's ReLU.
+    An unsigned output is clipped at zero, which applies the layer's ReLU.
     """
     out = torch.ones(len(conv.weight)) if step is None else step
-    weight = conv.weight * given[:, None, None] / out[:, None, None, None]
+    weight = conv.weight * input_step[:, None, None] / out[:, None, None, None]
     scale = weight.abs().amax((1, 2, 3)).clamp(min=1e-12) / 127
-    whole = (weight / scale[:, None, None, None]).round().to(torch.int8).contiguous()
+    quantised = (weight / scale[:, None, None, None]).round().to(torch.int8).contiguous()
     shape = list(conv.stride), list(conv.padding), [1, 1], 1
-    usual = [1, conv.in_channels, 64, 64]  # with no size, some weights are laid out again each call
-    packed = torch.ops.onednn.qconv_prepack(whole, scale, 1.0, zero, *shape, usual)
-    bias = cast(Tensor, conv.bias) / out + _SIGNED * signed
+    shape_hint = [1, conv.in_channels, 64, 64]  # without it, some weights are repacked each call
+    packed = torch.ops.onednn.qconv_prepack(quantised, scale, 1.0, zero, *shape, shape_hint)
+    bias = cast(Tensor, conv.bias) / out + _ZERO_POINT * signed
     weights = packed, scale, torch.zeros(len(scale), dtype=torch.int32), bias
     result = 1.0, 0, torch.float32 if step is None else None, "none", list[float](), ""
     return lambda x: torch.ops.onednn.qconv_pointwise.default(
@@ -98,7 +99,7 @@ def _integer(
 
 
 def _add_enlarged(coarse: Tensor, fine: Tensor) -> Tensor:
-    """Add to `fine` in place. OpenCV stops at 255, where torch would wrap round."""
+    """Upsample `coarse` and add it to `fine` in place. OpenCV saturates where torch would wrap."""
     for small, large in zip(*(x.permute(0, 2, 3, 1).numpy() for x in (coarse, fine)), strict=True):
         cv2.add(
             large, cv2.resize(small, large.shape[1::-1], interpolation=cv2.INTER_NEAREST), large

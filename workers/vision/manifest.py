@@ -1,4 +1,4 @@
-"""What a model file says about itself."""
+"""The metadata stored in a model file."""
 
 from typing import Any, Literal
 
@@ -15,21 +15,21 @@ class Manifest(BaseModel):
     """The size of a typical object in the pixels that the network sees."""
     threshold: float = 0.0
     thresholds: dict[str, float] = {}
-    """For the species that need another than `threshold`."""
+    """The detection threshold of each species that does not use `threshold`."""
     multi_label: bool = False
     framing: Literal["aligned", "cropped", "raw"] = "aligned"
     temperature: float = Field(1.0, gt=0)
-    """Logits are divided by it, so that a confidence says how often such a call is right."""
+    """Logits are divided by this, so that confidence matches accuracy on held-out cells."""
     normal_calls: dict[str, int] = {}
-    """On held-out cells: how many were `normal` and `abnormal`, and how many of each were called
-    normal (`found`, `false`)."""
+    """Counts of held-out cells: those labelled `normal` and `abnormal`, and how many of each the
+    model classed as normal (`found` and `false`)."""
     counting_rule: Literal["nucleus", "nucleolus"] | None = None
     species: list[str] | None = None
     """The species that the model may be used on; None for any."""
     training_data: list[str]
     """Each source with its credit and licence."""
     trained_on: list[str] = []
-    """The checksums of a lab's own inputs that it learned from, which must not score it."""
+    """The checksums of the lab's training inputs, which must not be used to test the model."""
     scores: dict[str, dict[str, float]] = {}
-    """Measured figures, by the data that they were measured on."""
+    """The measured scores, keyed by the name of the test data."""
     tested_on: str = "This model has not been tested."

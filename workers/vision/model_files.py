@@ -1,4 +1,4 @@
-"""A model file: float16 weights in safetensors, with a manifest. Nothing in it is executed."""
+"""Save and load models: float16 weights in safetensors, with a manifest and no code."""
 
 import hashlib
 import json
@@ -11,13 +11,14 @@ from typing import Any, Self, cast
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
-from torch import Tensor, nn
+from torch import nn
 
 from workers.core.errors import InputError
 from workers.vision.cell_net import CellNet
 from workers.vision.device import best_device, has_integer_products
 from workers.vision.integer_net import IntegerNet
 from workers.vision.manifest import Manifest
+from workers.vision.migration import migrate
 from workers.vision.networks import Convolution, MaskNet, PointNet
 
 
@@ -26,8 +27,8 @@ class Model:
     manifest: Manifest
     network: nn.Module
     sha256: str = ""
-    in_integers: IntegerNet | None = None
-    """A detector's quicker, rougher twin, on hardware that suits it."""
+    quantised: IntegerNet | None = None
+    """A faster 8-bit copy of a detector, on CPUs that support it."""
 
     @property
     def device(self) -> torch.device:
@@ -63,26 +64,27 @@ def save(model: Model, path: Path) -> None:
 
 @lru_cache(maxsize=8)
 def load(path: Path, task: str) -> Model:
-    """The model in `path`, ready for inference on the best device."""
+    """Load a model, ready for inference on the best device."""
     return for_inference(load_to_train(path, task))
 
 
 def for_inference(model: Model) -> Model:
+    """Return a frozen copy with batch normalisation folded into the convolutions."""
     network = deepcopy(model.network).eval().requires_grad_(False)
-    is_quicker = type(network) is PointNet and has_integer_products(model.device)
-    twin = IntegerNet(cast(PointNet, network)) if is_quicker else None
+    can_quantise = type(network) is PointNet and has_integer_products(model.device)
+    quantised = IntegerNet(cast(PointNet, network)) if can_quantise else None
     for layer in list(network.modules()):
         if isinstance(layer, Convolution):
             layer.fold()
-    return replace(model, network=place(network), in_integers=twin)
+    return replace(model, network=place(network), quantised=quantised)
 
 
 def load_to_train(path: Path, task: str) -> Model:
     try:
         with safe_open(path, "pt") as file:
-            stated = json.loads((file.metadata() or {}).get("manifest", ""))
-        stated, weights = _migrated(stated, load_file(path))
-        network = build(manifest := Manifest.model_validate(stated))
+            metadata = json.loads((file.metadata() or {}).get("manifest", ""))
+        metadata, weights = migrate(metadata, load_file(path))
+        network = build(manifest := Manifest.model_validate(metadata))
         network.load_state_dict(weights)
     except (OSError, SafetensorError, ValueError, RuntimeError, TypeError, KeyError) as error:
         raise InputError(
@@ -93,19 +95,6 @@ def load_to_train(path: Path, task: str) -> Model:
         raise InputError(f"The model {path.name} is for {manifest.task}. Choose a {task} model.")
     digest = hashlib.sha256(path.read_bytes()).hexdigest()
     return Model(manifest, place(network.eval()), digest)
-
-
-def _migrated(
-    manifest: dict[str, Any], weights: dict[str, Tensor]
-) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """Version 0.1 stored a classifier as one bare network."""
-    if manifest["network"] != "CropNet":
-        return manifest, weights
-    architecture = {"side": 64, "backbone": {"kind": "crop"}, "decider": "average"}
-    return manifest | {"network": "CellNet", "architecture": architecture}, {
-        f"backbone.{name}".replace("backbone.head", "decider"): value
-        for name, value in weights.items()
-    }
 
 
 def place(network: nn.Module) -> nn.Module:

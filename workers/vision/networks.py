@@ -1,4 +1,4 @@
-"""The fully convolutional networks: one finds centre points, one outlines parts."""
+"""Fully convolutional networks: PointNet finds centre points, and MaskNet segments parts."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -58,10 +58,10 @@ class PointNet(nn.Module):
             nn.Sequential(_layer(before, width, 2), *(_layer(width, width) for _ in range(depth)))
             for (before, width), depth in zip(pairwise([channels, *widths]), depths, strict=True)
         )
-        rising = list(pairwise(reversed(widths[stride.bit_length() - 2 :])))
-        self.narrow = nn.ModuleList(Convolution(coarse, fine, kernel=1) for coarse, fine in rising)
-        self.merge = nn.ModuleList(_layer(fine, fine) for _, fine in rising)
-        self.head = nn.Conv2d(rising[-1][1], 4 + classes, 1)
+        upward = list(pairwise(reversed(widths[stride.bit_length() - 2 :])))
+        self.narrow = nn.ModuleList(Convolution(coarse, fine, kernel=1) for coarse, fine in upward)
+        self.merge = nn.ModuleList(_layer(fine, fine) for _, fine in upward)
+        self.head = nn.Conv2d(upward[-1][1], 4 + classes, 1)
         # Start from "nothing here" and a size of 20 px, so that the first steps are not wasted.
         self.head.bias = nn.Parameter(torch.tensor([-4.0, 0, 0, 3, *[0] * classes]))
 
@@ -85,7 +85,7 @@ class PointNet(nn.Module):
 
 
 class MaskNet(PointNet):
-    """The same network with a logit for each class in each cell, and nothing else."""
+    """A PointNet whose output is only a logit for each class in each cell."""
 
     def __init__(
         self, channels: int, widths: Sequence[int], depths: Sequence[int], stride: int, classes: int

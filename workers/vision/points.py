@@ -1,7 +1,4 @@
-"""Sets of centre points: moving, merging and matching them.
-
-Whole coordinates are the centres of pixels.
-"""
+"""Scale, merge and match sets of points. Integer coordinates are the centres of pixels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -25,7 +22,7 @@ class Points:
 
     @classmethod
     def known(cls, rows: ArrayLike) -> Self:
-        """Certain points, from rows of x, y, size and class index."""
+        """Make points with a score of 1 from rows of x, y, size and class index."""
         table = np.asarray(rows, float).reshape(-1, 4)
         return cls(table[:, :2], table[:, 2], table[:, 3].astype(int), np.ones(len(table)))
 
@@ -41,13 +38,17 @@ class Points:
         return type(self)(*(values[chosen] for values in vars(self).values()))
 
     def scaled(self, factor: ArrayLike, origin: ArrayLike = 0) -> Self:
-        """The points in an image `factor` times as large, where this one starts at `origin`."""
+        """Map the points to an image `factor` times as large, in which this one is at `origin`."""
         xy = (self.xy + 0.5) * np.asarray(factor) - 0.5 + np.asarray(origin)
         return replace(self, xy=xy, size=self.size * np.asarray(factor).mean())
 
+    def within(self, side: int) -> Self:
+        """Keep the objects that reach into the square from 0 to `side`."""
+        return self[np.abs(self.xy - side / 2).max(1) < (side + self.size) / 2]
+
 
 def suppress(points: Points, radius: float | Array) -> Points:
-    """Drop each point that lies within `radius` of a better one that was kept."""
+    """Non-maximum suppression: drop points within `radius` of a kept, higher-scoring one."""
     if len(points) < 2:
         return points
     near = KDTree(points.xy).query_ball_point(points.xy, radius)
@@ -60,39 +61,39 @@ def suppress(points: Points, radius: float | Array) -> Points:
     return points[kept]
 
 
-def match(truth_xy: Array, found_xy: Array, radius: float | Array) -> tuple[Array, Array]:
-    """Pair as many points as possible, one to one, within each true point's `radius`."""
-    if not len(truth_xy) or not len(found_xy):
+def match(truth_xy: Array, detected_xy: Array, radius: float | Array) -> tuple[Array, Array]:
+    """Return the indices of as many one-to-one pairs as fit within each true point's `radius`."""
+    if not len(truth_xy) or not len(detected_xy):
         return np.empty(0, int), np.empty(0, int)
-    near: Any = KDTree(found_xy).query_ball_point(truth_xy, radius)
-    rows = np.repeat(np.arange(len(near)), [len(each) for each in near])
+    near: Any = KDTree(detected_xy).query_ball_point(truth_xy, radius)
+    rows = np.repeat(np.arange(len(near)), [len(indices) for indices in near])
     columns = np.concatenate(near).astype(int)
-    cost = 1 + np.linalg.norm(truth_xy[rows] - found_xy[columns], axis=1)
-    # Each true point also has a costly partner of its own, which stands for having none.
-    alone = np.arange(len(near))
-    places = np.r_[rows, alone], np.r_[columns, len(found_xy) + alone]
+    cost = 1 + np.linalg.norm(truth_xy[rows] - detected_xy[columns], axis=1)
+    # Each true point also gets a costly dummy partner, which stands for being unmatched.
+    dummies = np.arange(len(near))
+    places = np.r_[rows, dummies], np.r_[columns, len(detected_xy) + dummies]
     graph = csr_array((np.r_[cost, np.full(len(near), 1e6)], places))
-    truth, found = min_weight_full_bipartite_matching(graph)
-    return truth[found < len(found_xy)], found[found < len(found_xy)]
+    truth, detected = min_weight_full_bipartite_matching(graph)
+    return truth[detected < len(detected_xy)], detected[detected < len(detected_xy)]
 
 
 @dataclass
 class Tally:
-    """Detections counted against the truth, over any number of images."""
+    """Running counts of true, detected and matched objects, for precision and recall."""
 
     true: int = 0
-    found: int = 0
+    detected: int = 0
     matched: int = 0
 
-    def add(self, truth_xy: Array, found_xy: Array, radius: float | Array) -> None:
+    def add(self, truth_xy: Array, detected_xy: Array, radius: float | Array) -> None:
         self.true += len(truth_xy)
-        self.found += len(found_xy)
-        self.matched += len(match(truth_xy, found_xy, radius)[0])
+        self.detected += len(detected_xy)
+        self.matched += len(match(truth_xy, detected_xy, radius)[0])
 
     def scores(self) -> dict[str, float]:
         return {
             "objects": self.true,
-            "precision": round(self.matched / max(self.found, 1), 3),
+            "precision": round(self.matched / max(self.detected, 1), 3),
             "recall": round(self.matched / max(self.true, 1), 3),
-            "f1": round(2 * self.matched / max(self.true + self.found, 1), 3),
+            "f1": round(2 * self.matched / max(self.true + self.detected, 1), 3),
         }

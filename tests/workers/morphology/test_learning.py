@@ -13,7 +13,7 @@ from tracker.errors import InputError
 from workers.morphology.settings import MorphologyTraining
 from workers.morphology.shapes_as_text import Explanation
 from workers.morphology.simulation.simulator import close_up, simulate
-from workers.vision import deciders
+from workers.vision import classifier_heads
 from workers.vision.backbones import AlexNet
 from workers.vision.training.cross_validation import HeldOut, compare
 
@@ -166,15 +166,16 @@ def test_a_shipped_model_is_not_scored_on_what_it_learned(data, tmp_path):
     assert len(pd.read_csv(tmp_path / "evaluation.csv")) == 1
 
 
-def test_stored_deciders_agree_with_scikit_learn():
+def test_stored_classifier_heads_agree_with_scikit_learn():
     rng = np.random.default_rng(0)
     known, new = rng.normal(size=(80, 8)), rng.normal(size=(20, 8))
     truth = (known[:, :1] * known[:, 1:2] > 0.2).astype(float)
     svm, forest = (
-        kind().fit(known, truth, 3) for kind in (deciders.SupportVectors, deciders.Forest)
+        kind().fit(known, truth, 3)
+        for kind in (classifier_heads.SupportVectors, classifier_heads.Forest)
     )
     given, labels = torch.tensor(new).float().reshape(20, 2, 2, 2), truth[:, 0]
-    known, new = ((each - svm.mean.numpy()) / svm.spread.numpy() for each in (known, new))
+    known, new = ((each - svm.mean.numpy()) / svm.std.numpy() for each in (known, new))
     own = SVC(C=10, gamma="auto", class_weight="balanced").fit(known, labels)
     assert svm(given)[:, 0].numpy() == pytest.approx(2 * own.decision_function(new), abs=0.01)
     own = RandomForestClassifier(100, class_weight="balanced", random_state=3).fit(known, labels)

@@ -1,4 +1,4 @@
-"""The guided check, on simulated tissue whose true follicles are known."""
+"""Simulate the guided check of follicle counts, on tissue whose true follicles are known."""
 
 import json
 
@@ -9,6 +9,7 @@ from numpy.random import Generator
 from workers.core.reviews import Review
 from workers.core.types import Array
 from workers.follicles import checking
+from workers.reports.drawing import direction
 
 SIDE, SECTIONS = 2000, 30
 STAGES, SHARES = np.array(["primordial", "primary", "secondary"]), (0.7, 0.2, 0.1)
@@ -17,22 +18,16 @@ STAGES, SHARES = np.array(["primordial", "primary", "secondary"]), (0.7, 0.2, 0.
 def simulate_tissue(
     rng: Generator, true_count: int, recall: float, precision: float
 ) -> pd.DataFrame:
-    """Follicles lie in nests in the cortex, and a poor detector misses whole nests."""
+    """Simulate true and predicted follicles. They lie in nests, and whole nests may be missed."""
     nests = rng.integers(true_count // 3, size=true_count)
-    angle, section = (
-        rng.uniform(0, 7, true_count)[nests],
-        rng.integers(SECTIONS, size=true_count)[nests],
-    )
-    xy = (
-        SIDE / 2
-        + 800 * np.column_stack([np.cos(angle), np.sin(angle)])
-        + rng.normal(0, 50, (true_count, 2))
-    )
+    angle = rng.uniform(0, 7, true_count)[nests]
+    section = rng.integers(SECTIONS, size=true_count)[nests]
+    xy = SIDE / 2 + 800 * direction(angle) + rng.normal(0, 50, (true_count, 2))
     truth = pd.DataFrame({"x": xy[:, 0] + section * 2 * SIDE, "y": xy[:, 1], "section": section})
     truth["true"] = rng.choice(STAGES, true_count, p=SHARES)
-    chance = rng.beta(2 * recall, 2 * (1 - recall), true_count)[nests]
+    nest_recall = rng.beta(2 * recall, 2 * (1 - recall), true_count)[nests]
     staged = np.where(rng.random(true_count) < 0.1, rng.choice(STAGES, true_count), truth["true"])
-    truth["predicted"] = np.where(rng.random(true_count) < chance, staged, np.array(None))
+    truth["predicted"] = np.where(rng.random(true_count) < nest_recall, staged, np.array(None))
     count = round(truth["predicted"].count() * (1 / precision - 1))
     section, xy = rng.integers(SECTIONS, size=count), rng.uniform(0, SIDE, (count, 2))
     false = {"x": xy[:, 0] + section * 2 * SIDE, "y": xy[:, 1], "section": section}
@@ -41,20 +36,17 @@ def simulate_tissue(
 
 
 def simulate_check(rng: Generator, rows: pd.DataFrame) -> checking.Check:
+    """Draw a check, and answer it as a reviewer who makes no mistakes would."""
     square = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * SIDE
     outlines = [json.dumps((square + (n * 2 * SIDE, 0)).tolist()) for n in range(SECTIONS)]
     listed = {"file": "s", "section": range(SECTIONS), "outline": outlines}
     sections = pd.DataFrame(listed | {"excluded": False, "um_per_px": 1.0})
     drawn = checking.draw({"s": {"follicles": rows, "sections": sections}}, 18, (100, 40), rng)
-    asked = rows["x"].isin([each.x for each in drawn.detections]).to_numpy()
-    x, y = rows[["x", "y"]].to_numpy().T
+    asked = rows["x"].isin([d.x for d in drawn.detections]).to_numpy()
+    xy = rows[["x", "y"]].to_numpy()
     for field in drawn.fields:
-        asked = asked | (
-            (x >= field.x)
-            & (x < field.x + field.side)
-            & (y >= field.y)
-            & (y < field.y + field.side)
-        )
+        offset = xy - (field.x, field.y)
+        asked = asked | ((offset >= 0) & (offset < field.side)).all(1)
     reviews = [
         Review("ada", "mark", true, x, y, 2.0)
         for true, x, y in rows.loc[asked, ["true", "x", "y"]].to_numpy()
@@ -64,13 +56,12 @@ def simulate_check(rng: Generator, rows: pd.DataFrame) -> checking.Check:
 
 
 def coverage(trials: int, true_count: int, recall: float, precision: float) -> tuple[Array, float]:
+    """Return how often the intervals hold the truth, and the mean of estimate over truth."""
     rng, covered, ratios = np.random.default_rng(0), [], []
     for _ in range(trials):
         check = simulate_check(rng, rows := simulate_tissue(rng, true_count, recall, precision))
         truths = {"follicles": true_count, "primordial": (rows["true"] == "primordial").sum()}
-        found = {name: check.corrected(name) for name in truths}
-        covered.append(
-            [own.interval[0] <= truths[name] <= own.interval[1] for name, own in found.items()]
-        )
-        ratios.append(found["follicles"].value / true_count)
+        intervals = {name: check.corrected(name).interval for name in truths}
+        covered.append([low <= truths[name] <= high for name, (low, high) in intervals.items()])
+        ratios.append(check.corrected("follicles").value / true_count)
     return np.mean(covered, axis=0), float(np.mean(ratios))

@@ -44,7 +44,7 @@ class _Ovary:
         self.membrane = rng.uniform(0.15, 0.7)
 
     def place(self, radius: float, near: Array | None = None) -> Array | None:
-        """A free spot for a disc, touching `near` if that is given."""
+        """Reserve a free spot for a disc, next to `near` if given. Return None if there is none."""
         for _ in range(6):
             if near is not None:
                 xy = near + direction(self.rng.uniform(0, 2 * np.pi)) * radius * 2.1
@@ -69,9 +69,9 @@ class _Ovary:
 
         grown_um = 26 + 0.65 * unit  # the radius of a full-grown oocyte
         for _ in count(0.6):
-            self._large(ANTRAL, grown_um * rng.uniform(0.75, 1.1), rng.uniform(2.6, 6))
+            self._growing(ANTRAL, grown_um * rng.uniform(0.75, 1.1), rng.uniform(2.6, 6))
         for _ in count(2.5):
-            self._large(SECONDARY, rng.uniform(0.75 * unit, grown_um), rng.uniform(1.45, 2.5))
+            self._growing(SECONDARY, rng.uniform(0.75 * unit, grown_um), rng.uniform(1.45, 2.5))
         for paint, mean, smallest, largest in (
             (tissue.gland, 1.3, 1.5, 7),
             (tissue.fat, 0.15, 2, 5),
@@ -89,13 +89,13 @@ class _Ovary:
         for _ in count(10 * tissue.shrinkage):
             tissue.tear(rng.uniform(0, tissue.extent))
         for _ in count(5 * follicles):
-            self._small(PRIMARY, unit * rng.uniform(0.42, 0.85))
+            self._early(PRIMARY, unit * rng.uniform(0.42, 0.85))
         for _ in count(9 * follicles):
             last = None
             for _ in range(rng.geometric(rng.choice([0.9, 0.9, 0.15]))):  # some lie in nests
-                last = self._small(PRIMORDIAL, unit * rng.uniform(0.36, 0.53), last)
+                last = self._early(PRIMORDIAL, unit * rng.uniform(0.36, 0.53), last)
 
-    def _small(self, stage: int, oocyte_um: float, near: Array | None = None) -> Array | None:
+    def _early(self, stage: int, oocyte_um: float, near: Array | None = None) -> Array | None:
         rng, tissue = self.rng, self.tissue
         wall = (
             rng.uniform(1, 2.6)
@@ -115,7 +115,7 @@ class _Ovary:
             tissue.ring(middle, tissue.nucleus_um * rng.uniform(2, 3.2), rng.uniform(0.8, 1.15))
         return xy
 
-    def _large(self, stage: int, oocyte_um: float, ratio: float) -> None:
+    def _growing(self, stage: int, oocyte_um: float, ratio: float) -> None:
         rng, tissue = self.rng, self.tissue
         radius, shape = max(oocyte_um * ratio, oocyte_um + 13), blob(rng, 0.18, 0.035)
         theca = radius * rng.uniform(0.05, 0.18)
@@ -144,11 +144,11 @@ class _Ovary:
             cumulus = oocyte + blob(rng, 0.1, 0.06) * (oocyte_um + rng.uniform(10, 26))
             tissue.fill(cumulus, tissue.ink(tissue.matrix, 0.8))
             tissue.nuclei(tissue.packed(cumulus, spacing))
-        own = shape * 0.5 + blob(rng) * 0.5 if stage == SECONDARY else blob(rng)
-        tissue.ring(oocyte + own * (oocyte_um + 4), spacing, 0.85)
+        oocyte_shape = shape * 0.5 + blob(rng) * 0.5 if stage == SECONDARY else blob(rng)
+        tissue.ring(oocyte + oocyte_shape * (oocyte_um + 4), spacing, 0.85)
         zona = tissue.ink(np.array([10, 90, 3, 3]), rng.uniform(0.2, 1.4))
-        tissue.fill(oocyte + own * oocyte_um, zona)
-        self._oocyte(oocyte, own, oocyte_um * rng.uniform(0.85, 0.97), stage, radius)
+        tissue.fill(oocyte + oocyte_shape * oocyte_um, zona)
+        self._oocyte(oocyte, oocyte_shape, oocyte_um * rng.uniform(0.85, 0.97), stage, radius)
 
     def _basement(self, xy: Array, shape: Array, radius: float) -> None:
         rng, tissue = self.rng, self.tissue
@@ -167,25 +167,25 @@ class _Ovary:
         if rng.random() < 0.25:  # a crescent of organelles, or vacuoles
             patch = xy + rng.choice(shape) * radius * 0.5 + blob(rng, 0.6, 0.2) * radius * 0.3
             tissue.fill(patch, tissue.ink(self.ooplasm, rng.uniform(0.75, 1.25)))
-        shown = rng.choice([0, rng.uniform(0.3, 0.7), 1], p=[0.28, 0.07, 0.65])
-        if not shown:
+        visible = rng.choice([0, rng.uniform(0.3, 0.7), 1], p=[0.28, 0.07, 0.65])
+        if not visible:
             return
         full = rng.uniform(0.42, 0.66) * radius * min(self.primordial_um / 2 / radius, 1) ** 0.45
         middle = xy + rng.choice(shape) * (radius - full) * rng.uniform(0, 0.75)
-        nucleus = middle + blob(rng, 0.12, 0.03) * full * shown
+        nucleus = middle + blob(rng, 0.12, 0.03) * full * visible
         tissue.fill(nucleus, tissue.ink(self.karyoplasm))
-        rim = self.ooplasm + tissue.chromatin * self.membrane * shown * rng.uniform(0.3, 0.8)
+        rim = self.ooplasm + tissue.chromatin * self.membrane * visible * rng.uniform(0.3, 0.8)
         tissue.outline(nucleus, tissue.ink(rim), 0.6)
-        specks = middle + rng.normal(0, full * shown * 0.4, (rng.integers(0, 9), 2))
+        specks = middle + rng.normal(0, full * visible * 0.4, (rng.integers(0, 9), 2))
         tissue.ovals(specks, (full / 6, full / 10), rng.uniform(0, 3, len(specks)), tissue.ink(rim))
-        if shown == 1 and rng.random() < 0.6:
+        if visible == 1 and rng.random() < 0.6:
             nucleolus = (
                 middle + rng.normal(0, full * 0.22, 2) + blob(rng) * full * rng.uniform(0.15, 0.3)
             )
             tissue.fill(
                 nucleolus, tissue.ink(tissue.chromatin + (0, 50, 0, 0), rng.uniform(0.6, 1))
             )
-        (self.follicles if shown == 1 else self.grazed).append((*xy, 2 * follicle, stage))
+        (self.follicles if visible == 1 else self.grazed).append((*xy, 2 * follicle, stage))
 
 
 def simulate(
@@ -196,7 +196,7 @@ def simulate(
     whole: bool = False,
     follicles: float = 1.0,
 ) -> Simulated:
-    """A field of ovary or, if `whole`, one section with glass around it."""
+    """Simulate a field of ovary or, if `whole`, one section with glass around it."""
     width, height = size_px
     tissue = Tissue(rng, width * mpp, height * mpp, min(mpp, primordial_um / 48))
     edge = None
@@ -220,7 +220,7 @@ def simulate(
 
 
 def on_one_slide(sections: Sequence[Array], rows: int = 1) -> Array:
-    """Sections of equal size, spaced out on evenly lit glass."""
+    """Lay out sections of equal size on evenly lit glass."""
     glass = (245, 245, 245)
     lit = (cv2.transform(np.ascontiguousarray(s), np.diag(glass / s[0, 0])) for s in sections)
     spaced = [
@@ -231,7 +231,7 @@ def on_one_slide(sections: Sequence[Array], rows: int = 1) -> Array:
 
 
 def write_example(folder: Path) -> tuple[list[Path], dict[str, object]]:
-    """A mouse slide with three sections, and the settings to analyse it with."""
+    """Write a mouse slide with three sections. Return it with the settings to analyse it."""
     from workers.formats.slide_conversion import write_slide
 
     rng, mpp = np.random.default_rng(4), 0.5

@@ -1,4 +1,4 @@
-"""Score detections against clicks."""
+"""Score detected follicles against those that a person clicked."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,52 +12,52 @@ from scipy.spatial import KDTree
 from workers.core.analysis import Figure, Findings
 from workers.core.images import resize
 from workers.core.types import Array
-from workers.follicles.detection import FAINTEST
-from workers.follicles.training.labelled import Labelled
+from workers.follicles.detection import MIN_SCORE
+from workers.follicles.training.labelled import LabelledSlide
 from workers.formats.slides import Box
 from workers.reports.plots import plot
 from workers.reports.tables import as_shown, write_csv
 from workers.vision.points import Points, match
 
-Scans = Sequence[tuple[Labelled, Points]]
-"""Slides with what a model found on them, down to the faintest."""
+Scans = Sequence[tuple[LabelledSlide, Points]]
+"""Slides, each with all of a model's detections down to the lowest score."""
 _SHOWN = 30
 
 
 @dataclass(frozen=True)
-class Verdict:
-    found: Points
+class Matches:
+    detected: Points
     truth: Array
-    """For each one found, the class of its click, or -1 if it is false."""
+    """For each detection, the class of the matching click, or -1 for a false positive."""
 
     @property
-    def false(self) -> Points:
-        return self.found[self.truth < 0]
+    def false_positives(self) -> Points:
+        return self.detected[self.truth < 0]
 
 
-def judge(slide: Labelled, found: Points, threshold: float = FAINTEST) -> Verdict:
-    """Match one to one within a follicle's radius. What lies on an unsure mark is left out."""
-    found, clicks = found[found.score >= threshold], slide.clicks
-    truth, doubtful = np.full(len(found), -1), np.zeros(len(found), bool)
-    true, own = match(clicks.xy, found.xy, clicks.size / 2)
-    truth[own] = clicks.label[true]
-    if len(found):
-        for near in KDTree(found.xy).query_ball_point(slide.unsure.xy, slide.unsure.size / 2):
+def match_clicks(slide: LabelledSlide, detected: Points, threshold: float = MIN_SCORE) -> Matches:
+    """Match one to one within a follicle's radius. Leave out the rest on unsure marks."""
+    detected, clicks = detected[detected.score >= threshold], slide.clicks
+    truth, doubtful = np.full(len(detected), -1), np.zeros(len(detected), bool)
+    clicked, matched = match(clicks.xy, detected.xy, clicks.size / 2)
+    truth[matched] = clicks.label[clicked]
+    if len(detected):
+        for near in KDTree(detected.xy).query_ball_point(slide.unsure.xy, slide.unsure.size / 2):
             doubtful[near] = True
     kept = (truth >= 0) | ~doubtful
-    return Verdict(found[kept], truth[kept])
+    return Matches(detected[kept], truth[kept])
 
 
 def scores(scans: Scans, classes: Sequence[str], threshold: float) -> pd.DataFrame:
     """A row for follicles of any stage, then one for each stage that was clicked."""
-    verdicts = [judge(slide, found, threshold) for slide, found in scans]
-    called = np.concatenate([verdict.found.label for verdict in verdicts])
-    truth = np.concatenate([verdict.truth for verdict in verdicts])
+    matches = [match_clicks(slide, detected, threshold) for slide, detected in scans]
+    predicted = np.concatenate([pairs.detected.label for pairs in matches])
+    truth = np.concatenate([pairs.truth for pairs in matches])
     clicked = np.concatenate([slide.clicks.label for slide, _ in scans])
-    counts = [("any", len(clicked), len(called), (truth >= 0).sum())] + [
-        (classes[n], (clicked == n).sum(), (called == n).sum(), (truth[called == n] == n).sum())
-        for n in np.unique(clicked)
-    ]
+    counts = [("any", len(clicked), len(predicted), (truth >= 0).sum())]
+    for n in np.unique(clicked):
+        of_stage = truth[predicted == n]
+        counts.append((classes[n], (clicked == n).sum(), len(of_stage), (of_stage == n).sum()))
     rows = pd.DataFrame(counts, columns=["stage", "clicked", "found", "matched"])
     excess = rows["found"] / rows["clicked"].replace(0, np.nan) - 1
     return rows.assign(
@@ -74,14 +74,14 @@ def report(
     thresholds: Mapping[str, float],
     folder: Path,
 ) -> Findings:
-    """Tables and plots for each round of training. The figures are those of the last."""
+    """Write tables and plots for every round of training. The figures describe the last round."""
     by_round = {name: scores(scans, classes, thresholds[name]) for name, scans in rounds.items()}
     table = pd.concat(by_round, names=["model"]).reset_index(level=0)
     write_csv(table, folder / "evaluation.csv")
     curves = []
     with plot(folder / "precision-recall.png") as [axes]:
         for name, scans in rounds.items():
-            cuts = np.arange(FAINTEST, 0.96, 0.05).round(2)
+            cuts = np.arange(MIN_SCORE, 0.96, 0.05).round(2)
             curve = pd.concat(
                 scores(scans, classes, cut).head(1).assign(threshold=cut) for cut in cuts
             )
@@ -115,15 +115,15 @@ def report(
 
 
 def _false_positives(scans: Scans, classes: Sequence[str], threshold: float, folder: Path) -> int:
-    false = []
-    for slide, found in scans:
-        wrong = judge(slide, found, threshold).false
-        false += [(slide, wrong[np.array([index])]) for index in range(len(wrong))]
-    false.sort(key=lambda pair: -pair[1].score[0])
-    rows = [(s.source.name, *p.xy[0].round(1), classes[p.label[0]], p.score[0]) for s, p in false]
+    errors = []
+    for slide, detected in scans:
+        points = match_clicks(slide, detected, threshold).false_positives
+        errors += [(slide, points[np.array([index])]) for index in range(len(points))]
+    errors.sort(key=lambda pair: -pair[1].score[0])
+    rows = [(s.source.name, *p.xy[0].round(1), classes[p.label[0]], p.score[0]) for s, p in errors]
     listed = pd.DataFrame(rows, columns=["file", "x", "y", "stage", "score"])
     write_csv(listed.round(3), folder / "false-positives.csv")
-    if shown := false[:_SHOWN]:
+    if shown := errors[:_SHOWN]:
         sheet = Image.new("RGB", (6 * 124, 124 * -(-len(shown) // 6)), "white")
         for index, (slide, point) in enumerate(shown):
             box = Box.around(point.xy[0], 2.5 * point.size[0])
@@ -131,4 +131,4 @@ def _false_positives(scans: Scans, classes: Sequence[str], threshold: float, fol
                 crop = resize(opened.read(box, max(box.width / 120, 1)), 120, 120)
             sheet.paste(Image.fromarray(crop), (index % 6 * 124 + 2, index // 6 * 124 + 2))
         sheet.save(folder / "false-positives.png")
-    return len(false)
+    return len(errors)

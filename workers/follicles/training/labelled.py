@@ -1,10 +1,11 @@
-"""Pair slides with their clicks, and decide which tissue those clicks speak for."""
+"""Pair slides with their labels, and work out which tissue was searched completely."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -32,7 +33,7 @@ from workers.formats.names import folded
 from workers.formats.slide_conversion import open_slide
 from workers.formats.slides import Box, Slide
 from workers.reports.drawing import TURN, direction
-from workers.vision.detector import look_closely
+from workers.vision.detector import verify
 from workers.vision.model_files import Model
 from workers.vision.points import Points, suppress
 
@@ -40,13 +41,13 @@ _AREAS = ("region", "reviewed", "section")
 _UNSURE = ("unsure", "ignore")
 _NOTHING = ("none", "negative", "not a follicle")
 _SPOT_RADIUS = 0.85
-"""In primordial diameters. The middle of a neighbour, which nobody judged, lies beyond it."""
-FEWEST_CLICKS = 5
-"""A new class with fewer clicks than this cannot be learned, and is left unjudged."""
+"""The radius searched by a single review, in primordial diameters. It excludes neighbours."""
+MIN_CLICKS = 5
+"""A new class with fewer clicks than this cannot be learned, so its clicks count as unsure."""
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledSlide:
     """A slide whose `areas` were searched completely. Coordinates are level-0 pixels."""
 
     source: Input
@@ -58,10 +59,8 @@ class Labelled:
 
     @contextmanager
     def opened(self) -> Iterator[Slide]:
-        with (
-            prefix_errors(self.source.name),
-            open_slide(self.source.path, self.source.cache) as slide,
-        ):
+        source = self.source
+        with prefix_errors(source.name), open_slide(source.path, source.cache) as slide:
             yield slide
 
     def contains(self, xy: Array) -> Array:
@@ -70,66 +69,65 @@ class Labelled:
     def scan(self, model: Model, threshold: float, progress: Progress) -> Points:
         with self.opened() as slide:
             steps = [nth(progress, index, len(self.areas)) for index in range(len(self.areas))]
-            found = Points.join(
-                [
-                    scan_section(model, slide, area, self.primordial_px, step, threshold)
-                    for area, step in zip(self.areas, steps, strict=True)
-                ]
-            )
-        return suppress(found, 0.3 * self.primordial_px)  # regions may overlap
+            scans = [
+                scan_section(model, slide, area, self.primordial_px, step, threshold)
+                for area, step in zip(self.areas, steps, strict=True)
+            ]
+        return suppress(Points.join(scans), 0.3 * self.primordial_px)  # regions may overlap
 
 
 def load_labelled(
     sources: Sequence[Input], parameters: FollicleTraining, model: Model, progress: Progress
-) -> tuple[list[Labelled], list[str]]:
-    """The labelled slides, and the classes that their clicks index: the model's, then new ones."""
-    labels = {s: renamed(own, parameters.rename) for s, own in _pair(sources).items() if own}
+) -> tuple[list[LabelledSlide], list[str]]:
+    """Return the labelled slides, and their classes: the model's, followed by any new ones."""
+    by_slide = _labels_by_slide(sources)
+    labels = {s: renamed(marks, parameters.rename) for s, marks in by_slide.items() if marks}
     if not labels:
-        raise InputError("No slide has clicks. Put each slide's beside it, under the same name.")
-    counts = Counter(label.name for own in labels.values() for label in own)
+        raise InputError("No slide has clicks. Put a file of clicks beside each, named alike.")
+    counts = Counter(label.name for marks in labels.values() for label in marks)
     known = {"", *model.manifest.classes, *_AREAS, *_UNSURE, *_NOTHING, SPOT}
-    new = sorted(name for name in counts if name not in known and counts[name] >= FEWEST_CLICKS)
+    new = sorted(name for name in counts if name not in known and counts[name] >= MIN_CLICKS)
     classes = [*model.manifest.classes, *new]
     folders = {PurePosixPath(source.name).parent for source in labels}
-    slides: list[Labelled] = []
-    for index, (source, own) in enumerate(labels.items()):
+    slides: list[LabelledSlide] = []
+    for index, (source, marks) in enumerate(labels.items()):
         # Slides in one folder are one ovary, unless that folder holds them all.
         folder = str(PurePosixPath(source.name).parent) if len(folders) > 1 else "."
         group = source.group or (source.name if folder == "." else folder)
         group = next((s.group for s in slides if s.source.sha256 == source.sha256 != ""), group)
         with prefix_errors(source.name):
             step = nth(progress, index, len(labels))
-            slides.append(_place(source, group, own, classes, parameters, model, step))
+            slides.append(_label_slide(source, group, marks, classes, parameters, model, step))
     scales = {s.source.name: s.source.calibration for s in slides if s.source.calibration}
     for name, error in conflicts(scales, parameters).items():
         raise InputError(f"{name}: {error}")
     return slides, classes
 
 
-def _pair(sources: Sequence[Input]) -> dict[Input, list[Label]]:
+def _labels_by_slide(sources: Sequence[Input]) -> dict[Input, list[Label]]:
     """A file of clicks belongs to the slide with its name, or to those that its rows name."""
     files = [s for s in sources if s.path.suffix.lower() in ANALYSIS.table_suffixes]
     labels: dict[Input, list[Label]] = {
         s: from_reviews(s.reviews) for s in sources if s not in files
     }
 
-    def slide_called(name: str) -> Input | None:
-        """QuPath calls an image `slide.svs - Series 1`."""
+    def find_slide(name: str) -> Input | None:
+        """Match by name. QuPath adds a suffix, as in `slide.svs - Series 1`."""
         name = re.sub(r"(\.\w+) - .*", r"\1", folded(name).replace("\\", "/"))
         for key in (str, _without_suffix, lambda text: _without_suffix(text.rpartition("/")[2])):
-            found = [slide for slide in labels if key(folded(slide.name)) == key(name)]
-            if len(found) == 1:
-                return found[0]
+            matches = [slide for slide in labels if key(folded(slide.name)) == key(name)]
+            if len(matches) == 1:
+                return matches[0]
         return None
 
     for file in files:
         with prefix_errors(file.name):
             read = read_labels(file.path)
-            named = {name: slide_called(name) for name in {label.slide for label in read}}
-            own = slide_called(_without_suffix(file.name) + ".x") if len(named) < 2 else None
+            named = {name: find_slide(name) for name in {label.slide for label in read}}
+            namesake = find_slide(_without_suffix(file.name) + ".x") if len(named) < 2 else None
             only = next(iter(labels)) if len(labels) == 1 and not any(named) else None
             for label in read:
-                if not (slide := named[label.slide] or own or only):
+                if not (slide := named[label.slide] or namesake or only):
                     raise InputError(
                         f"No slide is called {label.slide or _without_suffix(file.name)}. Give the "
                         "file its slide's name, or name the slides in a column called file."
@@ -142,7 +140,7 @@ def _without_suffix(name: str) -> str:
     return name.rpartition(".")[0].removesuffix(".ome") if "." in name.rpartition("/")[2] else name
 
 
-def _place(
+def _label_slide(
     source: Input,
     group: str,
     labels: Sequence[Label],
@@ -150,7 +148,7 @@ def _place(
     parameters: FollicleTraining,
     model: Model,
     progress: Progress,
-) -> Labelled:
+) -> LabelledSlide:
     mpp, calibration, sections = survey(source, parameters, progress)
     source = replace(source, calibration=calibration)
     primordial_px = SPECIES[parameters.species].primordial_diameter_um / mpp
@@ -163,9 +161,9 @@ def _place(
             x, y, size = centre_and_size(xy)
             is_area = label.name in _AREAS or (not label.name and size > 30 * primordial_px)
             if label.name == SPOT:
-                reach = _SPOT_RADIUS * primordial_px
-                ring = (xy[0] + direction(TURN[::4]) * reach).astype(int).tolist()
-                spots.append(Section(0, ring, 1, np.pi * (reach * mpp) ** 2))
+                radius = _SPOT_RADIUS * primordial_px
+                ring = (xy[0] + direction(TURN[::4]) * radius).astype(int).tolist()
+                spots.append(Section(0, ring, 1, np.pi * (radius * mpp) ** 2))
             elif is_area and size:
                 area_um2 = np.pi * (size * mpp / 2) ** 2
                 areas.append(Section(len(areas) + 1, xy.astype(int).tolist(), 1, area_um2))
@@ -182,30 +180,26 @@ def _place(
             )
         for area in areas:
             middles = np.reshape([np.mean(spot.outline, 0) for spot in spots], (-1, 2))
-            spots = [
-                spot for spot, is_in in zip(spots, area.contains(middles), strict=True) if not is_in
-            ]
-        searched = areas + spots or [
-            s for s, own in zip(sections, on_tissue, strict=True) if own.any()
-        ]
+            spots = list(compress(spots, ~area.contains(middles)))
+        searched = areas + spots or list(compress(sections, map(np.any, on_tissue)))
         searched = [area for area in searched if min(area.box(slide.plane)[2:]) > 0]
         if not searched:
             raise InputError("Its labels mark no follicle and no region on the slide. Check them.")
-        whole = Labelled(source, group, primordial_px, searched, points, Points.known(unsure))
-        points = _completed(points[whole.contains(points.xy)], slide, model, primordial_px, classes)
-    return replace(whole, clicks=points)
+        draft = LabelledSlide(source, group, primordial_px, searched, points, Points.known(unsure))
+        points = _fill_in(points[draft.contains(points.xy)], slide, model, primordial_px, classes)
+    return replace(draft, clicks=points)
 
 
-def _completed(
+def _fill_in(
     clicks: Points, slide: Slide, model: Model, primordial_px: float, classes: Sequence[str]
 ) -> Points:
-    """A click has no size, and may have no stage. The starting model supplies them."""
+    """Estimate each click's missing size and stage with the starting model."""
     downsample = primordial_px / model.manifest.object_px
     size, label = clicks.size.copy(), clicks.label.copy()
     for index in np.flatnonzero((size == 0) | (label < 0)):
         box = Box.around(clicks.xy[index], 160 * downsample)
-        seen = look_closely(model, slide.read(box, downsample), np.array([[80, 80]]), 160)
-        label[index] = seen.label[0] if label[index] < 0 else label[index]
-        least = SMALLEST.get(classes[label[index]], 1) * primordial_px
-        size[index] = size[index] or max(seen.size[0] * downsample, least)
+        estimate = verify(model, slide.read(box, downsample), np.array([[80, 80]]), 160)
+        label[index] = estimate.label[0] if label[index] < 0 else label[index]
+        smallest = SMALLEST.get(classes[label[index]], 1) * primordial_px
+        size[index] = size[index] or max(estimate.size[0] * downsample, smallest)
     return replace(clicks, size=size, label=label)

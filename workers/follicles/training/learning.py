@@ -11,10 +11,10 @@ from workers.core.analysis import AGAINST_CURRENT, Figure, Findings, Input
 from workers.core.errors import InputError
 from workers.core.progress import Progress, nth, within
 from workers.follicles import ANALYSIS, FollicleTraining
-from workers.follicles.detection import FAINTEST
+from workers.follicles.detection import MIN_SCORE
 from workers.follicles.engine import model_path, models
 from workers.follicles.training import evaluation
-from workers.follicles.training.labelled import Labelled, load_labelled
+from workers.follicles.training.labelled import LabelledSlide, load_labelled
 from workers.follicles.training.tuning import tune
 from workers.vision import model_files
 from workers.vision.model_files import Model
@@ -35,7 +35,7 @@ def learn(
     """Score on held-out ovaries: one fold if the model is to be kept, else every fold."""
     [start] = models(parameters)
     slides, classes = load_labelled(sources, parameters, start, within(progress, 0, 0.03))
-    slides, before = _scan_first(slides, start, parameters, within(progress, 0.03, 0.1))
+    slides, first_scans = _scan_first(slides, start, parameters, within(progress, 0.03, 0.1))
     groups = list(dict.fromkeys(slide.group for slide in slides))
     unseen = [slide for slide in slides if slide.source.sha256 not in start.manifest.trained_on]
     if not unseen and not keep:
@@ -47,28 +47,27 @@ def learn(
     folds = folds[-1 if keep else 0 :] if len(groups) > 1 and parameters.effort else []
     runs = len(folds) + keep
 
-    def tuned(teaching: Sequence[Labelled], run: int) -> tuple[Model, list[Model]]:
-        model = _with_classes(
-            model_files.load_to_train(model_path(parameters), "follicles"), classes
-        )
+    def tuned(training_slides: Sequence[LabelledSlide], run: int) -> tuple[Model, list[Model]]:
+        fresh = model_files.load_to_train(model_path(parameters), "follicles")
+        model = _with_classes(fresh, classes)
         step = nth(within(progress, 0.1, 1), run, runs)
-        return model, list(tune(model, teaching, parameters.effort, step))
+        return model, list(tune(model, training_slides, parameters.effort, step))
 
-    rounds: dict[str, list[tuple[Labelled, Points]]] = {name: [] for name in _ROUNDS}
+    rounds: dict[str, list[tuple[LabelledSlide, Points]]] = {name: [] for name in _ROUNDS}
     for run, fold in enumerate(folds):
         _, copies = tuned([slide for slide in slides if slide.group not in fold], run)
         for slide in (slide for slide in unseen if slide.group in fold):
-            rounds[_ROUNDS[0]].append((slide, before[slide.source]))
+            rounds[_ROUNDS[0]].append((slide, first_scans[slide.source]))
             for name, copy in zip(_ROUNDS[1:], copies, strict=True):
                 at = 0.1 + 0.9 * (run + 1) / runs
-                rounds[name].append((slide, slide.scan(copy, FAINTEST, within(progress, at, at))))
+                rounds[name].append((slide, slide.scan(copy, MIN_SCORE, within(progress, at, at))))
     if not folds and not keep:
-        rounds[_ROUNDS[0]] = [(slide, before[slide.source]) for slide in unseen]
+        rounds[_ROUNDS[0]] = [(slide, first_scans[slide.source]) for slide in unseen]
 
     findings = Findings()
     if scored := {name: scans for name, scans in rounds.items() if scans}:
-        own = model_files.load(model_path(parameters), "follicles").manifest.threshold
-        thresholds = dict.fromkeys(_ROUNDS, own) | {_ROUNDS[0]: start.manifest.threshold}
+        threshold = model_files.load(model_path(parameters), "follicles").manifest.threshold
+        thresholds = dict.fromkeys(_ROUNDS, threshold) | {_ROUNDS[0]: start.manifest.threshold}
         findings = evaluation.report(scored, classes, thresholds, folder)
     if folds:
         scores = findings.details["Scores"].query("Stage == 'any'").drop(columns="Stage")
@@ -83,14 +82,14 @@ def learn(
 
 
 def _scan_first(
-    slides: Sequence[Labelled], model: Model, parameters: FollicleTraining, progress: Progress
-) -> tuple[list[Labelled], dict[Input, Points]]:
+    slides: Sequence[LabelledSlide], model: Model, parameters: FollicleTraining, progress: Progress
+) -> tuple[list[LabelledSlide], dict[Input, Points]]:
     """Scan with the starting model. Stages that nobody clicked become unsure, not false."""
     clicked = np.concatenate([slide.clicks.label for slide in slides])
     completed, scans = [], {}
     for index, slide in enumerate(slides):
-        found = scans[slide.source] = slide.scan(model, FAINTEST, nth(progress, index, len(slides)))
-        unclicked = evaluation.judge(slide, found).false
+        scans[slide.source] = slide.scan(model, MIN_SCORE, nth(progress, index, len(slides)))
+        unclicked = evaluation.match_clicks(slide, scans[slide.source]).false_positives
         other = ~np.isin(unclicked.label, clicked)
         confident = int((unclicked.score[~other] > 0.6).sum())
         if confident > 3 * len(slide.clicks) + 5 and not parameters.complete:
@@ -109,13 +108,11 @@ def _with_classes(model: Model, classes: Sequence[str]) -> Model:
 
 
 def _notes(
-    slides: Sequence[Labelled], scored: evaluation.Scans, classes: Sequence[str], trained: bool
+    slides: Sequence[LabelledSlide], scored: evaluation.Scans, classes: Sequence[str], trained: bool
 ) -> list[str]:
     area_mm2 = sum(area.area_um2 for slide in slides for area in slide.areas) / 1e6
     counts = np.bincount(np.concatenate([slide.clicks.label for slide in slides]))
-    listed = ", ".join(
-        f"{count} {name}" for name, count in zip(classes, counts, strict=False) if count
-    )
+    listed = ", ".join(f"{counts[n]} {classes[n]}" for n in np.flatnonzero(counts).tolist())
     notes = [f"Clicks: {listed or 'none'}, on {area_mm2:.2f} mm² taken as searched completely."]
     if not all(area.number for slide in slides for area in slide.areas):
         notes.append(
@@ -131,7 +128,7 @@ def _notes(
 
 def _save(
     model: Model,
-    slides: Sequence[Labelled],
+    slides: Sequence[LabelledSlide],
     parameters: FollicleTraining,
     findings: Findings,
     path: Path,
@@ -144,15 +141,12 @@ def _save(
             f"Trained the same way without them, it was tested on {scores['clicks']} of this "
             f"lab's clicks: recall {scores.get('recall')}, precision {scores.get('precision')}."
         )
+    rule = start.counting_rule if parameters.rule == "as the model" else parameters.rule
+    credit = f"{clicks} clicks on {len(slides)} of a lab's slides"
     update = {
         "name": f"{start.name.partition(',')[0]}, tuned for {parameters.species}",
-        "counting_rule": start.counting_rule
-        if parameters.rule == "as the model"
-        else parameters.rule,
-        "training_data": [
-            *start.training_data,
-            f"{clicks} clicks on {len(slides)} of a lab's slides",
-        ],
+        "counting_rule": rule,
+        "training_data": [*start.training_data, credit],
         "thresholds": {},
         "trained_on": [*start.trained_on, *(slide.source.sha256 for slide in slides)],
         "scores": {"held-out slides": scores} if scores else {},

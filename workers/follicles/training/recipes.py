@@ -21,8 +21,13 @@ from workers.formats.slides import Slide
 from workers.vision.manifest import Manifest
 from workers.vision.model_files import Model
 from workers.vision.points import Points, Tally, match
-from workers.vision.training.augment import restain_and_degrade as vary
-from workers.vision.training.detector_training import Lesson, Scene, mine, train_detector
+from workers.vision.training.augment import restain_and_degrade as augment
+from workers.vision.training.detector_training import (
+    Scene,
+    TrainingRequest,
+    mine_negatives,
+    train_detector,
+)
 from workers.vision.training.loop import untrained
 
 PRIMORDIAL_PX = 24
@@ -58,52 +63,56 @@ _FIRST_RATE = 4e-3
 
 
 def follicles(data: Path, effort: float, progress: Progress) -> Model:
-    """Learn, then mine four times. The last two run without the test images, and with them."""
+    """Train, then run four rounds of hard-negative mining.
+
+    The last two rounds run twice: without the test images for the scores, and with them to ship.
+    """
     rng, steps = np.random.default_rng(0), (nth(progress, index, 9) for index in range(9))
     simulated = list(_simulated(rng, round(3600 * effort) + 1, next(steps)))
-    model, real = untrained(MANIFEST, seed=0), _real(data, with_test_images=False)
+    model, real = untrained(MANIFEST, seed=0), _real_scenes(data, with_test_images=False)
     for count, rate in ((9000, _FIRST_RATE), (8000, 3e-3), (8000, 1.5e-3)):
-        _teach(model, simulated, *real, round(count * effort), rate, rng, next(steps))
-    tested, fresh = deepcopy(model), _fresh(effort, next(steps))
-    for each, with_test_images in ((tested, False), (model, True)):
-        real = _real(data, with_test_images)
-        _teach(each, simulated, *real, round(2000 * effort), 4e-4, rng, next(steps))
-        _polish(each, fresh, data, with_test_images, effort, next(steps))
+        _train(model, simulated, *real, round(count * effort), rate, rng, next(steps))
+    tested, fresh = deepcopy(model), _unseen_scenes(effort, next(steps))
+    for candidate, with_test_images in ((tested, False), (model, True)):
+        real = _real_scenes(data, with_test_images)
+        _train(candidate, simulated, *real, round(2000 * effort), 4e-4, rng, next(steps))
+        _final_round(candidate, fresh, data, with_test_images, effort, next(steps))
     return Model(MANIFEST.model_copy(update=_assess(tested, data, effort)), model.network)
 
 
-def _real(data: Path, with_test_images: bool) -> tuple[list[Scene], list[Scene]]:
-    """Scenes with follicles, the larger ones repeated, and scenes without."""
-    cat, *barren = _micrographs(data, "train")
-    barren += _skin(data, "train")
+def _real_scenes(data: Path, with_test_images: bool) -> tuple[list[Scene], list[Scene]]:
+    """Return the scenes with follicles (the larger ones repeated) and the scenes without."""
+    cat, *empty = _micrographs(data, "train")
+    empty += _skin(data, "train")
     if not with_test_images:
-        return [cat], barren
+        return [cat], empty
     others = list(_micrographs(data, "score"))
-    return [cat] * 6 + others + others[:2], [*barren, *_skin(data, "score")]
+    return [cat] * 6 + others + others[:2], [*empty, *_skin(data, "score")]
 
 
-def _teach(
+def _train(
     model: Model,
     simulated: list[Scene],
     real: list[Scene],
-    barren: list[Scene],
+    empty: list[Scene],
     steps: int,
     rate: float,
     rng: Generator,
     progress: Progress,
 ) -> None:
-    sources = [(0.78, simulated), (0.11, real), (0.11, barren)]
+    sources = [(0.78, simulated), (0.11, real), (0.11, empty)]
     if rate < _FIRST_RATE:
-        sources += [(0.45, mine(model, simulated)), (0.05, mine(model, real + barren))]
-    lesson = Lesson([each for each in sources if each[1]], vary, 192, 12, zoom=1.55, rate=rate)
-    train_detector(model, lesson, steps, rng, progress)
+        sources.append((0.45, mine_negatives(model, simulated)))
+        sources.append((0.05, mine_negatives(model, real + empty)))
+    request = TrainingRequest(sources, augment, 192, 12, zoom=1.55, rate=rate)
+    train_detector(model, request, steps, rng, progress)
 
 
-def _fresh(effort: float, progress: Progress) -> list[Scene]:
+def _unseen_scenes(effort: float, progress: Progress) -> list[Scene]:
     return list(_simulated(np.random.default_rng(2), round(2000 * effort) + 1, progress))
 
 
-def _polish(
+def _final_round(
     model: Model,
     fresh: list[Scene],
     data: Path,
@@ -111,12 +120,11 @@ def _polish(
     effort: float,
     progress: Progress,
 ) -> None:
-    """Mine tissue that the model has not seen yet, among it luteal cells at a mouse's scale."""
-    real, barren = _real(data, with_test_images)
-    barren += _luteal_cells(data)
-    _teach(
-        model, fresh, real, barren, round(2000 * effort), 4e-4, np.random.default_rng(3), progress
-    )
+    """Mine tissue that the model has not seen yet, including luteal cells at a mouse's scale."""
+    real, empty = _real_scenes(data, with_test_images)
+    empty += _luteal_cells(data)
+    rng = np.random.default_rng(3)
+    _train(model, fresh, real, empty, round(2000 * effort), 4e-4, rng, progress)
 
 
 def _assess(model: Model, data: Path, effort: float) -> dict[str, object]:
@@ -124,7 +132,7 @@ def _assess(model: Model, data: Path, effort: float) -> dict[str, object]:
     real = _score(model, held_out)
     [at_mouse_scale, *_] = skin = list(_skin(data, "score"))
     area_mm2 = round(int((at_mouse_scale.image.min(2) < 215).sum()) * 0.75**2 / 1e6, 2)
-    false = {
+    false_counts = {
         species: len(find_follicles(model.for_species(species), scene.image, PRIMORDIAL_PX))
         for species, scene in zip(("mouse", "rat", "human"), skin, strict=True)
     }
@@ -134,15 +142,15 @@ def _assess(model: Model, data: Path, effort: float) -> dict[str, object]:
         "real micrographs, grey": _score(model, map(_in_grey, held_out)),
         "real micrographs, scale 25% low": _score(model, held_out, 0.75),
         "real micrographs, scale 25% high": _score(model, held_out, 1.25),
-        "real skin": {"mm2": area_mm2, **false},
+        "real skin": {"mm2": area_mm2, **false_counts},
         "simulated": _score(model, simulated),
     }
     tested_on = (
         f"Trained the same way without them, it was tested on {len(held_out)} real micrographs "
         f"with only {real['objects']} model-labelled follicles (recall {real['recall']:.2f}, "
         f"precision {real['precision']:.2f}) and on {area_mm2} mm² of real skin "
-        f"({max(false.values())} false follicles). It has not been tested on real mouse ovary or "
-        "on a whole real slide."
+        f"({max(false_counts.values())} false follicles). It has not been tested on real mouse "
+        "ovary or on a whole real slide."
     )
     return {"scores": scores, "tested_on": tested_on}
 
@@ -174,7 +182,7 @@ def _micrographs(data: Path, use: str) -> Iterator[Scene]:
 
 
 def _skin(data: Path, use: str) -> Iterator[Scene]:
-    """Half of a slide, at the scales for mouse, rat and human. Nothing in it is a follicle."""
+    """Yield half of a skin slide, which has no follicles, at the scales of mouse, rat and human."""
     with Slide(data / "slides" / "CMU-1-Small-Region.svs") as slide:
         half = slide.bounds._replace(height=slide.bounds.height // 2)
         half = half if use == "train" else half._replace(y=half.height)
@@ -183,7 +191,7 @@ def _skin(data: Path, use: str) -> Iterator[Scene]:
 
 
 def _luteal_cells(data: Path) -> Iterator[Scene]:
-    """At a mouse's scale they are the size of primordial follicles, and mouse ovaries hold many."""
+    """Yield luteal cells. Mouse ovaries hold many, and they resemble primordial follicles."""
     image = read_image(data / "ovary" / "columbia" / "63_ovary_-_corpus_luteum.jpg")
     for factor in (0.65, 0.8, 0.95, 1.15):
         yield Scene(rescale(image, factor), Points.known([]))
@@ -198,9 +206,9 @@ def _score(model: Model, scenes: Iterable[Scene], scale: float = 1) -> dict[str,
     """A match lies within the follicle's radius. Detections on unsure follicles are left out."""
     tally = Tally()
     for scene in scenes:
-        found = find_follicles(model, scene.image, PRIMORDIAL_PX / scale).xy
+        detected = find_follicles(model, scene.image, PRIMORDIAL_PX / scale).xy
         truth, unsure = scene.points, scene.unsure
-        right = match(truth.xy, found, truth.size / 2)[1]
-        doubtful = match(unsure.xy, found, unsure.size / 2)[1]
-        tally.add(truth.xy, np.delete(found, np.setdiff1d(doubtful, right), 0), truth.size / 2)
+        matched = match(truth.xy, detected, truth.size / 2)[1]
+        doubtful = match(unsure.xy, detected, unsure.size / 2)[1]
+        tally.add(truth.xy, np.delete(detected, np.setdiff1d(doubtful, matched), 0), truth.size / 2)
     return tally.scores()

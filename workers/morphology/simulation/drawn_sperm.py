@@ -11,13 +11,13 @@ from workers.reports.drawing import TURN, blob, clouds, direction, fill, stroke,
 
 SHAPES = ("normal", "tapered", "pyriform", "amorphous")
 STEPS_PER_HEAD = 5
-_FINE = 4
-"""Heads are drawn this many times too large and then shrunk, so that their edges lie true."""
+_OVERSAMPLING = 4
+"""Heads are drawn this many times too large and then shrunk, so that their edges are exact."""
 
 
 @dataclass(frozen=True)
 class DrawnSperm:
-    """Lengths are in pixels."""
+    """The true geometry of a simulated cell. Lengths are in pixels."""
 
     xy: Array
     angle: float
@@ -33,9 +33,9 @@ class DrawnSperm:
     midpiece_steps: int
 
     def masks(self, corner: Array, side: int) -> tuple[Array, Array]:
-        """For a square at `corner`: the head's cover of each pixel, and how far forward it is."""
-        fine = np.zeros((side * _FINE, side * _FINE), np.uint8)
-        corners = (self.outline - corner + 0.5) * _FINE - 0.5
+        """In a square at `corner`, return the head's coverage and the depth into the acrosome."""
+        fine = np.zeros((side * _OVERSAMPLING, side * _OVERSAMPLING), np.uint8)
+        corners = (self.outline - corner + 0.5) * _OVERSAMPLING - 0.5
         cv2.fillPoly(fine, [np.rint(corners * 16).astype(np.int32)], 255, cv2.LINE_4, 4)
         cover = cv2.resize(fine, (side, side), interpolation=cv2.INTER_AREA) / np.float32(255)
         y, x = np.mgrid[:side, :side] - (self.xy - corner)[::-1, None, None]
@@ -45,7 +45,7 @@ class DrawnSperm:
 
 def random_sperm(rng: Generator, xy: Array, head_px: float, shape: str | None = None) -> DrawnSperm:
     shape = shape or SHAPES[rng.choice(4, p=(0.45, 0.18, 0.15, 0.22))]
-    odd = shape != "normal"
+    abnormal = shape != "normal"
     unit = _unit_outline(rng, shape)
     ratio = {
         "normal": rng.uniform(1.3, 1.68),
@@ -53,17 +53,17 @@ def random_sperm(rng: Generator, xy: Array, head_px: float, shape: str | None = 
         "pyriform": rng.uniform(1.45, 2.2),
         "amorphous": rng.uniform(1.05, 2.0),
     }[shape]
-    length = head_px * np.exp(rng.normal(0, 0.13 if odd else 0.06)) * (ratio / 1.55) ** 0.45
+    length = head_px * np.exp(rng.normal(0, 0.13 if abnormal else 0.06)) * (ratio / 1.55) ** 0.45
     angle = rng.uniform(0, 2 * np.pi)
     outline = xy + turned(unit * (length, length / ratio), angle)
     off_axis = round(rng.normal(0, 2.5 if shape == "amorphous" else 0.4))
     neck = outline[len(outline) // 2 + off_axis]
 
-    bend = rng.normal(0, 0.9 if rng.random() < 0.25 * odd else 0.12)
+    bend = rng.normal(0, 0.9 if rng.random() < 0.25 * abnormal else 0.12)
     tail = random_tail(rng, neck, angle + np.pi + np.clip(bend, -1.9, 1.9), head_px)
     share = rng.random()
     tail = tail[: 0 if share < 0.05 else rng.integers(10, 25) if share < 0.1 else None]
-    acrosome_from = length * rng.normal(0.12 if odd else 0.03, 0.18 if odd else 0.08)
+    acrosome_from = length * rng.normal(0.12 if abnormal else 0.03, 0.18 if abnormal else 0.08)
     parts = acrosome_from, neck, tail, int(rng.integers(4, 8))
     return DrawnSperm(xy, angle, shape, length, length / ratio, outline, *parts)
 
@@ -101,25 +101,26 @@ def random_tail(rng: Generator, start: Array, angle: float, head_px: float) -> A
 def paint_tail(canvas: Array, sperm: DrawnSperm, rng: Generator, head_px: float) -> None:
     if not len(sperm.tail):
         return
-    odd, ink = sperm.shape != "normal", rng.uniform(60, 130)
+    abnormal, ink = sperm.shape != "normal", rng.uniform(60, 130)
     stroke(canvas, sperm.tail, ink, head_px * rng.uniform(0.04, 0.09))
-    width = head_px * rng.uniform(0.1, 0.32 if odd else 0.17)
+    width = head_px * rng.uniform(0.1, 0.32 if abnormal else 0.17)
     stroke(canvas, sperm.tail[: sperm.midpiece_steps + 1], ink * rng.uniform(1.2, 1.95), width)
-    if rng.random() < (0.3 if odd else 0.05):  # a droplet of cytoplasm
+    if rng.random() < (0.3 if abnormal else 0.05):  # a droplet of cytoplasm
         outline = blob(rng, 0.4, 0.1) * head_px * rng.uniform(0.12, 0.36)
         fill(canvas, sperm.tail[rng.integers(1, 4)] + outline, rng.uniform(80, 255))
 
 
 def paint_head(canvas: Array, sperm: DrawnSperm, rng: Generator, palest: float) -> None:
-    """The nucleus takes full stain, and the acrosome down to `palest` of it."""
-    odd, side = sperm.shape != "normal", int(sperm.length * 1.5) + 4
+    """Paint a fully stained nucleus, and an acrosome that fades to `palest` of that stain."""
+    abnormal, side = sperm.shape != "normal", int(sperm.length * 1.5) + 4
     corner = np.floor(sperm.xy - side / 2).astype(int)
     cover, forward = sperm.masks(corner, side)
     step = 0.5 + 0.5 * np.tanh(forward * rng.uniform(4, 14))
     fading = np.clip(forward / 0.45, 0, 1) ** rng.uniform(0.7, 2)
     paling = step + (fading - step) * rng.uniform(0, 0.7)
     stain = (1 - paling * (1 - palest * rng.uniform(0.85, 1.3))) * rng.uniform(0.75, 1)
-    stain *= 1 + clouds(rng, cover.shape, sperm.length / 6) * rng.uniform(0, 0.12 if odd else 0.05)
+    mottling = 0.12 if abnormal else 0.05
+    stain *= 1 + clouds(rng, cover.shape, sperm.length / 6) * rng.uniform(0, mottling)
     holes = np.zeros(cover.shape, np.uint8)
     for _ in range(rng.poisson(0.7)):
         at = sperm.xy - corner + direction(sperm.angle) * sperm.length * rng.uniform(0, 0.3)

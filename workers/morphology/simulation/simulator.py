@@ -45,7 +45,7 @@ def simulate(
 
 
 def close_up(rng: Generator, side: int, head_px: float, shape: str | None = None) -> Smear:
-    """One cell in the middle, which is listed first, and sometimes a neighbour."""
+    """Simulate one cell in the middle, which is listed first, and sometimes a neighbour."""
     middle = np.full(2, (side - 1) / 2)
     drawn = [random_sperm(rng, middle, head_px, shape)]
     if rng.random() < 0.25:
@@ -61,7 +61,7 @@ def photograph(
     cells: Sequence[DrawnSperm],
     debris: float,
 ) -> Smear:
-    """The cells among debris, in a random stain, through a random microscope."""
+    """Render the cells among debris, with a random stain and a random microscope."""
     heads, tails, dirt = np.zeros((3, *size_px[::-1]), np.uint8)
     room = np.prod(size_px) / (12 * head_px) ** 2
     for _ in range(rng.poisson(len(cells) / 2)):  # tails of cells outside the field
@@ -135,7 +135,7 @@ def _debris(dirt: Array, rng: Generator, head_px: float, room: float) -> None:
 
 
 def write_example(folder: Path) -> tuple[list[Path], dict[str, object]]:
-    """Three fields of a human smear, and the settings to analyse them with."""
+    """Write three fields of a human smear. Return them with the settings to analyse them."""
     paths = [folder / f"simulated-smear-{number}.jpg" for number in (1, 2, 3)]
     for seed, path in enumerate(paths):
         smear = simulate(np.random.default_rng(seed), (960, 720), head_px=42, cells=16, debris=0.4)

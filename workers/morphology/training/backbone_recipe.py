@@ -1,4 +1,4 @@
-"""Rebuild the shipped backbone. It learns from simulated cells, so any real set can score it."""
+"""Rebuild the shipped backbone. It trains only on simulated cells, so any real set can test it."""
 
 from pathlib import Path
 
@@ -13,14 +13,14 @@ from workers.morphology.simulation.simulator import close_up
 from workers.reports.drawing import direction
 from workers.vision.manifest import Manifest
 from workers.vision.model_files import Model
-from workers.vision.training.classifier_training import ROOMY_PX, Course, Examples, Recipe
+from workers.vision.training.classifier_training import PADDED_PX, Examples, Recipe, TrainingPlan
 from workers.vision.training.pretrained import imagenet_resnet
 
 _TRAITS = ("loose", "bent", "small acrosome", "ratio over 1.5", "ratio over 2")
 
 
 def cell_backbone(_data: Path, effort: float, progress: Progress) -> Model:
-    about = Manifest(
+    manifest = Manifest(
         name="cell-backbone",
         task="morphology",
         network="CellNet",
@@ -33,17 +33,17 @@ def cell_backbone(_data: Path, effort: float, progress: Progress) -> Model:
     rng = np.random.default_rng(0)
     cells = [_cell(rng) for _ in range(round(24000 * effort) + 50)]
     crops, truth = map(np.array, zip(*cells, strict=True))
-    course = Course(about, imagenet_resnet(), Examples(crops, truth))
-    return course.train(Recipe(rate=1.3e-3, effort=effort), np.arange(len(crops)), 0, progress)
+    plan = TrainingPlan(manifest, imagenet_resnet(), Examples(crops, truth))
+    return plan.train(Recipe(rate=1.3e-3, effort=effort), np.arange(len(crops)), 0, progress)
 
 
 def _cell(rng: Generator) -> tuple[Array, Array]:
-    """At the size of either shipped classifier's view."""
+    """Simulate a crop and its labels, at the scale of either shipped classifier."""
     smear = close_up(rng, 144, 42, SHAPES[rng.integers(len(SHAPES))])
     cell = smear.cells[0]
     ratio, size = cell.length / cell.width, np.sqrt(1.5 * cell.length * cell.width)
     zoom = (58 if rng.random() < 0.6 else 36) / size
-    frame = CropGeometry(cell.xy - direction(cell.angle) * size * 0.15, cell.angle, zoom)
+    geometry = CropGeometry(cell.xy - direction(cell.angle) * size * 0.15, cell.angle, zoom)
     background = np.percentile(smear.image[::6, ::6], 65, axis=(0, 1))
     away = cell.tail[3] - cell.neck if len(cell.tail) else -direction(cell.angle)
     traits = [
@@ -54,4 +54,4 @@ def _cell(rng: Generator) -> tuple[Array, Array]:
         ratio > 2,
     ]
     truth = np.array([*(cell.shape == shape for shape in SHAPES), *traits], float)
-    return frame.crop(smear.image, background, ROOMY_PX), truth
+    return geometry.crop(smear.image, background, PADDED_PX), truth

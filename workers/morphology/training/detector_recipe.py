@@ -1,7 +1,7 @@
 """Rebuild the detector of heads on smears.
 
-It learns nothing from SMIDS. There, only the class says whether a crop holds a head, so it would
-pass labels on to the classifier that SMIDS scores.
+It is not trained on SMIDS. There, only the class says whether a crop holds a head, so the detector
+would leak labels to the classifier that is tested on SMIDS.
 """
 
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ from workers.vision.manifest import Manifest
 from workers.vision.model_files import Model
 from workers.vision.points import Points, Tally
 from workers.vision.training.augment import restain_and_degrade
-from workers.vision.training.detector_training import Lesson, Scene, train_detector
+from workers.vision.training.detector_training import Scene, TrainingRequest, train_detector
 from workers.vision.training.loop import untrained
 
 HEAD_PX, _HUSHEM_HEAD_PX = 20, 44
@@ -47,18 +47,18 @@ def smear_heads(data: Path, effort: float, progress: Progress) -> Model:
         training_data=["Simulated smears", HUSHEM.credit],
     )
     rng = np.random.default_rng(0)
-    lesson = Lesson(
+    request = TrainingRequest(
         sources=[
             (0.88, list(_simulated(rng, round(1500 * effort) + 1))),
             (0.12, [_around_head(read_image(path)) for path, _ in HUSHEM.photographs(data)]),
         ],
-        vary=restain_and_degrade,
+        augment=restain_and_degrade,
         crop_px=112,
         batch=16,
         zoom=1.7,
     )
     model = untrained(manifest, seed=0)
-    train_detector(model, lesson, round(10000 * effort), rng, progress)
+    train_detector(model, request, round(10000 * effort), rng, progress)
     fields = _score_fields(model, data)
     tested_on = (
         "Heads were found on 40 real fields from a lab that it was not trained on, with no scale "
@@ -76,7 +76,7 @@ def _simulated(rng: Generator, count: int) -> Iterator[Scene]:
 
 
 def _around_head(image: Array) -> Scene:
-    """A crop with its central head marked. Its neighbours are unlabelled, so only it is judged."""
+    """Label a crop's central head. Its neighbours have no labels, so they are marked unsure."""
     model = model_files.load(model_files.shipped("head-parts"), "head-parts")
     xy = (np.array(image.shape[1::-1]) - 1) / 2
     for _ in range(2):
@@ -93,9 +93,9 @@ def _around_head(image: Array) -> Scene:
 
 
 def _score_fields(model: Model, data: Path) -> dict[str, float]:
-    """Against the first set of polygons. A match lies within half a head's length."""
+    """Score against the first set of polygons. A match lies within half a head's length."""
     tally = Tally()
     for path in sorted((data / "morphology" / "fields").glob("*.json")):
-        found = find_heads(model, read_image(path.with_suffix(".jpg")), None)
-        tally.add(read_polygons(path, SETS[0])[["x", "y"]].to_numpy(), found.xy, 43)
+        heads = find_heads(model, read_image(path.with_suffix(".jpg")), None)
+        tally.add(read_polygons(path, SETS[0])[["x", "y"]].to_numpy(), heads.xy, 43)
     return tally.scores()

@@ -24,7 +24,7 @@ _FIGURES = {
 
 
 def report(labels: Labels, results: Mapping[str, HeldOut], folder: Path) -> Findings:
-    """The figures and the plot are of the first configuration."""
+    """Write the tables of every configuration. The figures and the plot describe the first."""
     name, first = next(iter(results.items()))
     overall = pd.DataFrame([{"configuration": key} | r.scores() for key, r in results.items()])
     tables = {"evaluation": ("Scores", overall)}
@@ -59,30 +59,30 @@ def report(labels: Labels, results: Mapping[str, HeldOut], folder: Path) -> Find
         figures.append(share("false_normal_percent", "Abnormal cells called normal", *false))
     return Findings(
         figures=figures + agreement.levels(answers),
-        notes=[f"The figures are those of: {name}.", _on_folds(labels, first), *labels.notes],
+        notes=[f"The figures are those of: {name}.", _describe_folds(labels, first), *labels.notes],
         details={title: as_shown(table) for title, table in tables.values() if title},
         plots={"confusion.png": f"Held-out cells, for: {name}."},
     )
 
 
 def normal_calls(labels: Labels, result: HeldOut) -> dict[str, int]:
-    """Debris that is called normal counts as a false normal too."""
-    truth, calls = result.truth == 1, result.calls
+    """Count the calls of normal for `Manifest.normal_calls`. Debris called normal is false too."""
+    truth, calls = result.truth == 1, result.predicted
     if labels.multi_label:
         is_normal, called = ~truth.any(1), ~calls.any(1)
     elif "normal" in labels.classes:
-        is_normal, called = (each[:, labels.classes.index("normal")] for each in (truth, calls))
+        is_normal, called = (table[:, labels.classes.index("normal")] for table in (truth, calls))
     else:
         return {}
     is_sperm = ~truth[:, [name == "non-sperm" for name in labels.classes]].any(1)
     normal, abnormal = int(is_normal.sum()), int((is_sperm & ~is_normal).sum())
-    found, false = int((called & is_normal).sum()), int((called & ~is_normal).sum())
-    counts = {"normal": normal, "abnormal": abnormal, "found": found, "false": min(false, abnormal)}
+    hits, false = int((called & is_normal).sum()), int((called & ~is_normal).sum())
+    counts = {"normal": normal, "abnormal": abnormal, "found": hits, "false": min(false, abnormal)}
     return counts if normal and abnormal else {}
 
 
-def _on_folds(labels: Labels, result: HeldOut) -> str:
-    if any(spot.split == "test" for spot in labels.spots):
+def _describe_folds(labels: Labels, result: HeldOut) -> str:
+    if any(cell.split == "test" for cell in labels.cells):
         return "The test cells are those that the spreadsheet marks so."
     folds = f"{len(result.folds)} stratified fold{'s were' if len(result.folds) > 1 else ' was'}"
     if len(set(labels.patients)) > 1:
@@ -94,15 +94,15 @@ def _predictions(labels: Labels, result: HeldOut) -> pd.DataFrame:
     def names(row: np.ndarray) -> str:
         return david.SEPARATOR.join(np.compress(row == 1, labels.classes)) or "normal"
 
-    spots = [labels.spots[row] for row in np.concatenate(result.folds)]
+    cells = [labels.cells[row] for row in np.concatenate(result.folds)]
     return pd.DataFrame(
         {
-            "file": [spot.source.name for spot in spots],
-            "x": [spot.xy and spot.xy[0] for spot in spots],
-            "y": [spot.xy and spot.xy[1] for spot in spots],
+            "file": [cell.source.name for cell in cells],
+            "x": [cell.xy and cell.xy[0] for cell in cells],
+            "y": [cell.xy and cell.xy[1] for cell in cells],
             "fold": result.fold_of_row + 1,
             "labelled": list(map(names, result.truth)),
-            "called": list(map(names, result.calls)),
+            "called": list(map(names, result.predicted)),
             "confidence": result.calibrated().max(1),
         }
     )
@@ -114,7 +114,7 @@ def _plot_confusion(labels: Labels, result: HeldOut, path: Path) -> None:
         table = counts[["found", "missed", "false", "rejected"]].to_numpy()
         across = ["has it, found", "has it, missed", "lacks it, called", "lacks it, not called"]
     else:
-        table, across = result.truth.T.astype(int) @ result.calls, labels.classes
+        table, across = result.truth.T.astype(int) @ result.predicted, labels.classes
     with plot(path, height=max(4, 0.4 * len(table) + 1.5)) as [axes]:
         shares = table / table.sum(1, keepdims=True).clip(1)
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")

@@ -14,20 +14,22 @@ from workers.morphology.framing import crop_geometry
 from workers.morphology.locate import heads_at, locate_heads, read_smear, segment_heads
 from workers.morphology.training.labels import Labels
 from workers.vision.manifest import Manifest
-from workers.vision.training.classifier_training import CROP_PX, ROOMY_PX, Examples
+from workers.vision.training.classifier_training import CROP_PX, PADDED_PX, Examples
 
 
-def cut_out(labels: Labels, manifests: Sequence[Manifest], progress: Progress) -> list[Examples]:
-    """The examples in the framing of each manifest."""
+def crop_examples(
+    labels: Labels, manifests: Sequence[Manifest], progress: Progress
+) -> list[Examples]:
+    """Crop every labelled cell once for each manifest, in the framing that it asks for."""
     rows: dict[Input, list[int]] = defaultdict(list)
-    for row, spot in enumerate(labels.spots):
-        rows[spot.source].append(row)
-    crops = np.empty((len(manifests), len(labels.spots), ROOMY_PX, ROOMY_PX, 3), np.uint8)
+    for row, cell in enumerate(labels.cells):
+        rows[cell.source].append(row)
+    crops = np.empty((len(manifests), len(labels.cells), PADDED_PX, PADDED_PX, 3), np.uint8)
 
     def cut(source: Input) -> None:
         with prefix_errors(source.name):
             image = read_smear(source.path)
-            places = [xy for row in rows[source] if (xy := labels.spots[row].xy)]
+            places = [xy for row in rows[source] if (xy := labels.cells[row].xy)]
             _check_places(places, len(rows[source]), image, manifests)
             heads = (
                 heads_at(image, np.array(places))
@@ -37,12 +39,12 @@ def cut_out(labels: Labels, manifests: Sequence[Manifest], progress: Progress) -
         for row, head in zip(rows[source], heads, strict=True):
             for index, manifest in enumerate(manifests):
                 side = manifest.architecture.get("side", CROP_PX)
-                seen = crop_geometry(head, image, manifest, side)
-                crops[index, row] = seen.crop(image, head.background, ROOMY_PX)
+                geometry = crop_geometry(head, image, manifest, side)
+                crops[index, row] = geometry.crop(image, head.background, PADDED_PX)
 
     for done, _ in enumerate(in_parallel(cut, rows)):
         progress(done / len(rows))
-    return [Examples(own, labels.truth) for own in crops]
+    return [Examples(framed, labels.truth) for framed in crops]
 
 
 def _check_places(

@@ -1,8 +1,9 @@
-"""Which cell has which classes: from a spreadsheet, from folders or from letter-coded names."""
+"""Read the classes of cells from reviews, a spreadsheet, folder names or letter-coded names."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -13,21 +14,19 @@ from workers.core.errors import InputError
 from workers.core.types import Array
 from workers.morphology import ANALYSIS, david
 from workers.morphology.training.label_sheets import (
+    LabelledCell,
     Opinions,
-    Spot,
     class_name,
     from_reviews,
     read_sheets,
 )
 
-__all__ = ["Labels", "Spot", "read_labels"]
-
-_FEWEST = 5
+_MIN_CELLS = 5
 
 
 @dataclass(frozen=True)
 class Labels:
-    spots: Sequence[Spot]
+    cells: Sequence[LabelledCell]
     classes: list[str]
     truth: Array
     """A column of 0 and 1 for each class, with NaN where it is not known."""
@@ -37,13 +36,13 @@ class Labels:
 
     @property
     def patients(self) -> list[str]:
-        return [spot.patient or spot.source.group for spot in self.spots]
+        return [cell.patient or cell.source.group for cell in self.cells]
 
     @property
     def groups(self) -> list[str]:
-        """What is never split: a patient if there are several, else a photograph and its copies."""
+        """The group of each cell, which no fold splits: its patient, or else its photograph."""
         several = len(set(self.patients)) > 1
-        photographs = [spot.source.sha256 for spot in self.spots]
+        photographs = [cell.source.sha256 for cell in self.cells]
         linked = DisjointSet([*photographs, *self.patients])
         for photograph, patient in zip(photographs, self.patients, strict=True):
             if several and patient:
@@ -59,10 +58,10 @@ def read_labels(sources: Sequence[Input], where: str) -> Labels:
     if where == "spreadsheet" and not sheets:
         raise InputError("There is no spreadsheet among the files. Add it.")
     if sheets and where in ("any", "spreadsheet"):
-        spots, opinions, is_multi = read_sheets(sheets, images)
-        unlisted = len(images) - len({spot.source for spot in spots})
+        cells, opinions, multi_label = read_sheets(sheets, images)
+        unlisted = len(images) - len({cell.source for cell in cells})
         note = f"{unlisted} images are not in the spreadsheet, and were left out."
-        return _by_majority(spots, opinions, is_multi, [note] if unlisted else [])
+        return _by_majority(cells, opinions, multi_label, [note] if unlisted else [])
 
     starts = (re.match(r"[^\W\d_]*", PurePosixPath(image.name).name) for image in images)
     codes = [david.from_letters(start[0] if start else "") for start in starts]
@@ -81,45 +80,46 @@ def read_labels(sources: Sequence[Input], where: str) -> Labels:
     if len(ways) > 1 and not agree:
         raise InputError("Both the names and the folders look like labels. Say which (--labels).")
     named = codes if ways[0] == "names" else [frozenset({folder}) for folder in folders]
-    opinions = {"label": [None if own is None else dict.fromkeys(own, 1.0) for own in named]}
-    return _by_majority([Spot(image) for image in images], opinions, ways[0] == "names", [])
+    opinions = {"label": [None if code is None else dict.fromkeys(code, 1.0) for code in named]}
+    return _by_majority([LabelledCell(image) for image in images], opinions, ways[0] == "names", [])
 
 
 def _by_majority(
-    spots: Sequence[Spot], opinions: Opinions, is_multi: bool, notes: list[str]
+    cells: Sequence[LabelledCell], opinions: Opinions, multi_label: bool, notes: list[str]
 ) -> Labels:
-    names = {name for column in opinions.values() for said in column for name in said or ()}
+    """Give each cell the classes that most experts gave it. Leave out ties and rare classes."""
+    names = {name for column in opinions.values() for answer in column for name in answer or ()}
     order = ["normal", *david.REGIONS, *sorted(names)]
     classes = [name for name in dict.fromkeys(order) if name in names]
-    if is_multi:
+    if multi_label:
         classes = [name for name in classes if name != "normal"]
-    votes = np.full((len(opinions), len(spots), len(classes)), np.nan)
+    votes = np.full((len(opinions), len(cells), len(classes)), np.nan)
     for expert, column in enumerate(opinions.values()):
-        for row, said in enumerate(column):
-            if said is not None:
-                unsaid = np.nan if david.SEVERAL in said else 0
-                implied = {david.SEVERAL: float(len(said) > 1)}
-                votes[expert, row] = [(implied | said).get(name, unsaid) for name in classes]
+        for row, answer in enumerate(column):
+            if answer is not None:
+                default = np.nan if david.SEVERAL in answer else 0
+                implied = {david.SEVERAL: float(len(answer) > 1)}
+                votes[expert, row] = [(implied | answer).get(name, default) for name in classes]
     lead = np.nansum(2 * votes - 1, axis=0)
     truth = np.where(lead == 0, np.nan, lead > 0)
-    if not is_multi:
+    if not multi_label:
         truth = np.nan_to_num(truth)
 
-    counts = np.minimum((truth == 1).sum(0), (truth == 0).sum(0) if is_multi else len(truth))
-    common: Array = counts >= _FEWEST
-    if rare := [name for name, kept in zip(classes, common, strict=True) if not kept]:
-        notes.append(f"Left out, with under {_FEWEST} cells: {', '.join(rare)}.")
-    if common.sum() < (1 if is_multi else 2):
-        raise InputError(f"Too few cells are labelled. Give at least {_FEWEST} of each class.")
-    is_decided = ~np.isnan(truth).all(1) if is_multi else truth.sum(1) == 1
+    counts = np.minimum((truth == 1).sum(0), (truth == 0).sum(0) if multi_label else len(truth))
+    common: Array = counts >= _MIN_CELLS
+    if rare := list(compress(classes, ~common)):
+        notes.append(f"Left out, with under {_MIN_CELLS} cells: {', '.join(rare)}.")
+    if common.sum() < (1 if multi_label else 2):
+        raise InputError(f"Too few cells are labelled. Give at least {_MIN_CELLS} of each class.")
+    is_decided = ~np.isnan(truth).all(1) if multi_label else truth.sum(1) == 1
     if undecided := int((~is_decided).sum()):
         notes.append(f"{undecided} cells have no label that most experts gave, and were left out.")
-    kept = np.asarray(is_decided & (is_multi or truth[:, common].any(1)))
+    kept = np.asarray(is_decided & (multi_label or truth[:, common].any(1)))
     return Labels(
-        [spot for spot, keep in zip(spots, kept, strict=True) if keep],
+        list(compress(cells, kept)),
         [name for name in classes if name not in rare],
         truth[kept][:, common],
-        is_multi,
+        multi_label,
         opinions,
         notes,
     )

@@ -44,9 +44,9 @@ def head_parts(_data: Path, effort: float, progress: Progress) -> Model:
         chosen = (scenes[index] for index in rng.integers(len(scenes), size=32))
         pairs = [_window(image, masks, length, rng) for image, masks, length in chosen]
         images, masks = map(np.stack, zip(*pairs, strict=True))
-        wanted = torch.from_numpy(masks).to(model.device).permute(0, 3, 1, 2) / 255
+        targets = torch.from_numpy(masks).to(model.device).permute(0, 3, 1, 2) / 255
         errors = functional.binary_cross_entropy_with_logits(
-            model.network(as_batch(images, model.device)), wanted, reduction="none"
+            model.network(as_batch(images, model.device)), targets, reduction="none"
         )
         return 10 * errors[:, 0].mean() + 4 * errors[:, 1:].mean()
 
@@ -55,7 +55,7 @@ def head_parts(_data: Path, effort: float, progress: Progress) -> Model:
 
 
 def _scene(rng: Generator) -> tuple[Array, Array, float]:
-    """A close-up, the masks of its middle cell, and that cell's length."""
+    """Simulate a close-up. Return it with the masks and the length of its middle cell."""
     smear = close_up(rng, _SCENE_PX, _DRAWN_PX)
     cell = smear.cells[0]
     cover, forward = cell.masks(np.zeros(2), _SCENE_PX)
@@ -66,7 +66,7 @@ def _scene(rng: Generator) -> tuple[Array, Array, float]:
 
 
 def _window(image: Array, masks: Array, length: float, rng: Generator) -> tuple[Array, Array]:
-    """The scene as the detector might hand it over: a little off centre, and at the wrong size."""
+    """Crop the scene as an imperfect detector would: a little off centre and off scale."""
     zoom = _HEAD_PX / length * np.exp(rng.normal(0, 0.14))
     matrix: Array = cv2.getRotationMatrix2D(((_SCENE_PX - 1) / 2,) * 2, rng.uniform(0, 360), zoom)
     matrix[:, 2] += rng.normal(0, 2.5, 2) - (_SCENE_PX - WINDOW_PX) / 2

@@ -154,15 +154,8 @@ class Chamber:
             _spot(light, xy, radii(0.08, 0.25), 0, contrast, self.halo, 0)
         for xy in scatter(12):  # droplets nearly as large as a head, but round and with no tail
             contrast = rng.choice([dark, self.contrast]) * rng.uniform(0.3, 1.1)
-            _spot(
-                light,
-                xy,
-                radii(0.18, 0.5 if self.neck else 0.34),
-                0,
-                contrast,
-                rng.uniform(0, 0.6),
-                rng.uniform(0, 1),
-            )
+            size = radii(0.18, 0.5 if self.neck else 0.34)
+            _spot(light, xy, size, 0, contrast, rng.uniform(0, 0.6), rng.uniform(0, 1))
         for xy in scatter(6):  # rings of dust out of focus
             _spot(light, xy, radii(0.5, 1.6), 0, dark * rng.uniform(-0.2, 0.3), 0.5, 1.3)
         loose = np.zeros(shape, np.uint8)
@@ -173,9 +166,8 @@ class Chamber:
             stroke(loose, tail[:6], 255, self.head_px / 4.5)
         light += loose * (self.tail / 255 * rng.uniform(1, 1.6))
         for xy in scatter(1.5):  # bubbles and crystals
-            _spot(
-                light, xy, radii(0.75, 1.1), 0, self.contrast * rng.uniform(0.6, 1.5), self.halo, 0
-            )
+            size = radii(0.75, 1.1)
+            _spot(light, xy, size, 0, self.contrast * rng.uniform(0.6, 1.5), self.halo, 0)
         for xy in scatter(8):  # round cells and clumps, which phase contrast rims with light
             size = radii(0.5, 1.4)
             for lump in xy + rng.normal(0, size * 0.6, (rng.geometric(0.5), 2)):
@@ -218,15 +210,14 @@ def _spot(
 def swimming_paths(
     rng: Generator, kinds: Sequence[str], fps: float = 60, seconds: float = 2
 ) -> pd.DataFrame:
-    """A track in µm for each of `kinds`: progressive, hyperactivated or immotile."""
+    """Simulate a track in µm for each of `kinds`: progressive, hyperactivated or immotile."""
     time_s, tracks = np.arange(round(seconds * fps) + 1) / fps, []
     for track, kind in enumerate(kinds):
         speed, sway, beat_hz, veering = np.exp(rng.normal(0, 0.2, 4)) * _STROKES[kind]
         heading = rng.uniform(0, 7) + rng.normal(0, veering / fps**0.5, len(time_s)).cumsum()
         aside = sway * np.sin(2 * np.pi * beat_hz * time_s + rng.uniform(0, 7))
-        xy = (direction(heading) * speed / fps).cumsum(0) + direction(heading + np.pi / 2) * aside[
-            :, None
-        ]
+        course = (direction(heading) * speed / fps).cumsum(0)
+        xy = course + direction(heading + np.pi / 2) * aside[:, None]
         x, y = (xy + rng.uniform(0, 600, 2) + rng.normal(0, 0.1, xy.shape)).T
         tracks.append(pd.DataFrame({"track": track, "time_s": time_s, "x_um": x, "y_um": y}))
     return pd.concat(tracks, ignore_index=True)
@@ -246,7 +237,7 @@ def write_video(frames: Iterable[Array], path: Path, fps: int, codec: str = "lib
 
 
 def write_example(folder: Path) -> tuple[list[Path], dict[str, object]]:
-    """Two seconds of human sperm, and the settings to analyse them with."""
+    """Write two seconds of human sperm. Return the video with the settings to analyse it."""
     chamber = Chamber(np.random.default_rng(3), (640, 480), 0.5, 30, bright_heads=True)
     path = folder / "simulated-sperm.mp4"
     write_video((chamber.frame(index / 60) for index in range(120)), path, 60)

@@ -15,14 +15,14 @@ from tracker.video import open_video
 from workers.core.progress import Progress, nth, within
 from workers.core.species import SPECIES
 from workers.core.types import Array
-from workers.motility.heads import level, track_heads
+from workers.motility.heads import normalise_contrast, track_heads
 from workers.motility.simulation.simulator import Chamber
 from workers.vision.detector import detect
 from workers.vision.manifest import Manifest
 from workers.vision.model_files import Model, for_inference
 from workers.vision.points import Points, Tally, match
 from workers.vision.training.augment import degrade
-from workers.vision.training.detector_training import Lesson, Scene, train_detector
+from workers.vision.training.detector_training import Scene, TrainingRequest, train_detector
 from workers.vision.training.loop import untrained
 
 HEAD_PX = 9
@@ -44,39 +44,40 @@ MANIFEST = Manifest(
 
 
 def video_heads(data: Path, effort: float, progress: Progress) -> Model:
-    """Each VISEM video scores a model that learned from the other two. The shipped one sees all."""
+    """Train on all three VISEM videos. Each is scored by a model trained on the other two."""
     *held_out, model = train(data, effort, progress)
-    return assessed(data, dict(zip(VISEM, held_out, strict=True)), model)
+    return with_scores(data, dict(zip(VISEM, held_out, strict=True)), model)
 
 
 def train(data: Path, effort: float, progress: Progress) -> Iterator[Model]:
+    """Yield a model with each VISEM video left out, and then one trained on all of them."""
     rng = np.random.default_rng(0)
     simulated = list(_simulated(rng, round(2500 * effort) + 1))
     base = untrained(MANIFEST, seed=0)
-    lesson = Lesson([(1, simulated)], _vary, crop_px=128, batch=16, zoom=1.45)
-    train_detector(base, lesson, round(6000 * effort), rng, within(progress, 0, 0.35))
+    request = TrainingRequest([(1, simulated)], _augment, crop_px=128, batch=16, zoom=1.45)
+    train_detector(base, request, round(6000 * effort), rng, within(progress, 0, 0.35))
     real = {name: list(_visem(data, name, base)) for name in VISEM}
     for index, left_out in enumerate([*VISEM, None]):
-        seen = [scenes for name, scenes in real.items() if name != left_out]
-        sources = [(0.5, simulated), *((0.5 / len(seen), scenes) for scenes in seen)]
+        used = [scenes for name, scenes in real.items() if name != left_out]
+        sources = [(0.5, simulated), *((0.5 / len(used), scenes) for scenes in used)]
         model, step = deepcopy(base), nth(within(progress, 0.35, 1), index, 4)
         train_detector(
-            model, replace(lesson, sources=sources, rate=2e-3), round(4000 * effort), rng, step
+            model, replace(request, sources=sources, rate=2e-3), round(4000 * effort), rng, step
         )
         yield model
 
 
-def assessed(data: Path, held_out: Mapping[str, Model], model: Model) -> Model:
+def with_scores(data: Path, held_out: Mapping[str, Model], model: Model) -> Model:
     folder = data / "motility"
     scores = {
         f"VISEM {name}, left out": score(fold, [folder / "visem" / f"{name}.mp4"], 0.5)
         for name, fold in held_out.items()
     }
-    each = ", ".join(f"{scored['f1']:.2f}" for scored in scores.values())
+    f1s = ", ".join(f"{scored['f1']:.2f}" for scored in scores.values())
     scores["SVIA"] = score(model, sorted((folder / "svia").glob("*.mp4")), 0.33)
     tested_on = (
-        f"Heads were found with F1 {each} in three real phase-contrast videos, each left out of "
-        f"training in turn, and {scores['SVIA']['f1']:.2f} in three bright-field videos from "
+        f"Heads were found with F1 {f1s} in three real phase-contrast videos, each left out "
+        f"of training in turn, and {scores['SVIA']['f1']:.2f} in three bright-field videos from "
         "another lab. All were human; it has seen other species only in simulation."
     )
     return Model(
@@ -85,27 +86,27 @@ def assessed(data: Path, held_out: Mapping[str, Model], model: Model) -> Model:
 
 
 def score(model: Model, videos: Sequence[Path], mpp: float) -> dict[str, float]:
-    """Accepted heads against the table beside each video. A match lies within 8 px."""
+    """Score the tracked heads against the table beside each video. A match lies within 8 px."""
     tally, identity = Tally(), {}
     for path in videos:
         truth = pd.read_csv(path.with_suffix(".csv"))
         truth = truth[truth["kind"] == "sperm"] if "kind" in truth else truth
-        found, _ = track_heads(for_inference(model), open_video(path), SPECIES["human"], mpp)
+        tracked, _ = track_heads(for_inference(model), open_video(path), SPECIES["human"], mpp)
         for frame, marked in truth.groupby("frame"):
-            here = found[found["frame"] == frame]
+            here = tracked[tracked["frame"] == frame]
             tally.add(marked[["x", "y"]].to_numpy(), here[["x", "y"]].to_numpy(), 8)
         if "track" in truth:
-            identity = {"idf1": idf1(truth, found, 8)}
+            identity = {"idf1": idf1(truth, tracked, 8)}
     return tally.scores() | identity
 
 
-def idf1(truth: pd.DataFrame, found: pd.DataFrame, radius: float) -> float:
+def idf1(truth: pd.DataFrame, tracked: pd.DataFrame, radius: float) -> float:
     """F1 when each true track may be paired with only one found track (Ristani et al. 2016)."""
-    pairs = truth.merge(found, on="frame", suffixes=("", "_found"))
+    pairs = truth.merge(tracked, on="frame", suffixes=("", "_found"))
     near = pairs[np.hypot(pairs["x"] - pairs["x_found"], pairs["y"] - pairs["y_found"]) <= radius]
     shared = pd.crosstab(near["track"], near["track_found"]).to_numpy()
     matched = shared[linear_sum_assignment(shared, maximize=True)].sum()
-    return round(float(2 * matched / (len(truth) + len(found))), 3)
+    return round(float(2 * matched / (len(truth) + len(tracked))), 3)
 
 
 def _heads(xy: Array) -> Points:
@@ -113,16 +114,16 @@ def _heads(xy: Array) -> Points:
 
 
 def _visem(data: Path, name: str, model: Model) -> Iterator[Scene]:
-    """The marks are a few pixels off, so each moves to where `model` puts that head's centre."""
+    """Yield labelled frames. The labels are a few pixels off, so they snap to `model`'s centres."""
     path = data / "motility" / "visem" / f"{name}.mp4"
     marked = dict(iter(pd.read_csv(path.with_suffix(".csv")).groupby("frame")))
     for frame in open_video(path):
         if frame.index % 7 == 0 and frame.index in marked:
             xy = marked[frame.index][["x", "y"]].to_numpy() - 0.5  # box centres, from pixel corners
-            image = level(frame.image)
-            seen = detect(model, image, threshold=0.1, reduced_precision=True).xy
-            marks, own = match(xy, seen, 7)
-            xy[marks] = seen[own]
+            image = normalise_contrast(frame.image)
+            detected = detect(model, image, threshold=0.1, reduced_precision=True).xy
+            marks, matched = match(xy, detected, 7)
+            xy[marks] = detected[matched]
             yield Scene(image, _heads(xy), exact=False)
 
 
@@ -135,12 +136,12 @@ def _simulated(rng: Generator, count: int) -> Iterator[Scene]:
         if rng.random() < 0.25:  # interlaced: odd rows come from a moment later
             image[1::2] = chamber.frame(0.012)[1::2]
             image = cv2.blur(image, (1, 2)) if rng.random() < 0.5 else image
-            yield Scene(level(image), _heads(chamber.positions(0.006)), exact=False)
+            yield Scene(normalise_contrast(image), _heads(chamber.positions(0.006)), exact=False)
         else:
-            yield Scene(level(image), _heads(chamber.positions(0)))
+            yield Scene(normalise_contrast(image), _heads(chamber.positions(0)))
 
 
-def _vary(image: Array, rng: Generator) -> Array:
+def _augment(image: Array, rng: Generator) -> Array:
     gain = np.exp(rng.normal(0, 0.3)) * (-1 if rng.random() < 0.2 else 1)
     table = (np.arange(256) - 128) * gain + rng.normal(128, 8)
     image = degrade(cv2.LUT(image, table.clip(0, 255).astype(np.uint8)), rng)

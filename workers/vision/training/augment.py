@@ -1,4 +1,4 @@
-"""Changes of stain, focus and camera that a model must see through."""
+"""Data augmentation: random changes of stain, focus and camera."""
 
 import cv2
 import numpy as np

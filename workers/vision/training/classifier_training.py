@@ -1,4 +1,4 @@
-"""Teach a classifier from labelled crops, by any of the recipes."""
+"""Train a classifier on labelled crops."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,20 +17,20 @@ from workers.core.types import Array
 from workers.reports.drawing import fill, turned
 from workers.vision.cell_net import CellNet
 from workers.vision.classifier import BACKGROUND, classify
-from workers.vision.deciders import Fitted, quarters
+from workers.vision.classifier_heads import FittedHead, quadrant_features
 from workers.vision.manifest import Manifest
 from workers.vision.model_files import Model, for_inference, place
 from workers.vision.networks import as_batch
 from workers.vision.training.augment import degrade, restain
 from workers.vision.training.loop import fit, untrained
-from workers.vision.training.pretrained import Start
+from workers.vision.training.pretrained import Pretrained
 
-CROP_PX, ROOMY_PX = 104, 128
-"""Training crops are roomy, so that they can be turned and moved before they are cut."""
-_BATCH, _EPOCHS, _MOST_STEPS, _MIXING_FROM_STEPS = 32, 45, 3300, 1000
-_MIDDLE = slice((ROOMY_PX - CROP_PX) // 2, (ROOMY_PX + CROP_PX) // 2)
-_DECIDERS = {"fine-tune": "average", "small-cnn": "dense", "frozen": "dense"}
-_RATES = {"adamw": 1.0, "adamax": 2.0, "rmsprop": 0.3, "sgd": 15.0}
+CROP_PX, PADDED_PX = 104, 128
+"""Training crops are padded, so that they can be rotated and shifted before the final crop."""
+_BATCH, _EPOCHS, _MAX_STEPS, _MIXUP_MIN_STEPS = 32, 45, 3300, 1000
+_MIDDLE = slice((PADDED_PX - CROP_PX) // 2, (PADDED_PX + CROP_PX) // 2)
+_HEAD_OF_METHOD = {"fine-tune": "average", "small-cnn": "dense", "frozen": "dense"}
+_RATE_FACTORS = {"adamw": 1.0, "adamax": 2.0, "rmsprop": 0.3, "sgd": 15.0}
 
 
 @dataclass(frozen=True)
@@ -49,109 +49,104 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Course:
-    """Examples and a starting point. Models of any recipe learn from chosen rows of it."""
+class TrainingPlan:
+    """Labelled examples and a pretrained backbone, shared by all recipes and folds."""
 
-    about: Manifest
-    start: Start
+    manifest: Manifest
+    pretrained: Pretrained
     examples: Examples
-    alive: Progress = unwatched
-    """Called while features are worked out, which all folds then share."""
+    heartbeat: Progress = unwatched
+    """Called while the backbone's features are computed, to show that training has not stalled."""
 
     def train(self, recipe: Recipe, rows: Array, seed: int, progress: Progress) -> Model:
         is_small = recipe.method == "small-cnn"
         architecture = {
             "side": CROP_PX,
-            "backbone": {"kind": "grey"} if is_small else self.start.backbone,
-            "decider": _DECIDERS.get(recipe.method, recipe.method),
+            "backbone": {"kind": "grey"} if is_small else self.pretrained.backbone,
+            "classifier_head": _HEAD_OF_METHOD.get(recipe.method, recipe.method),
         }
-        credits = self.about.training_data + ([] if is_small else self.start.credits)
-        update = {
-            "architecture": architecture,
-            "training_data": credits,
-            "trained_on": [*self.start.trained_on],
-        }
-        model = untrained(self.about.model_copy(update=update), seed)
+        credits = self.manifest.training_data + ([] if is_small else self.pretrained.credits)
+        update = {"architecture": architecture, "training_data": credits}
+        update["trained_on"] = [*self.pretrained.trained_on]
+        model = untrained(self.manifest.model_copy(update=update), seed)
         network, rng = cast(CellNet, model.network), np.random.default_rng(seed)
         if not is_small:
-            network.backbone.load_state_dict(self.start.weights)
-        teach = self._teach_decider if _is_frozen(recipe) else self._teach_whole
-        teach(network, recipe, rows, rng, progress)
+            network.backbone.load_state_dict(self.pretrained.weights)
+        train = self._train_head if _is_frozen(recipe) else self._train_network
+        train(network, recipe, rows, rng, progress)
         place(network.eval())
         return model
 
     def logits(self, model: Model, recipe: Recipe, rows: Array) -> Array:
-        """What the model makes of rows that it did not learn from."""
+        """Return the model's logits for the given rows of the examples."""
         if _is_frozen(recipe):
             network = cast(CellNet, model.network)
             with torch.no_grad():
-                votes = [
-                    network.decider(copy[rows].to(model.device)) for copy in self._features[:2]
-                ]
+                head = network.classifier_head
+                votes = [head(copy[rows].to(model.device)) for copy in self._features[:2]]
             return np.asarray(torch.stack(votes).mean(0).cpu(), float)
         crops = self.examples.crops[rows, _MIDDLE, _MIDDLE]
         return classify(for_inference(model), crops).logits
 
-    def _teach_whole(
+    def _train_network(
         self, network: CellNet, recipe: Recipe, rows: Array, rng: Generator, progress: Progress
     ) -> None:
-        crops, chance = self.examples.crops, self._balance(rows)
+        crops, weights = self.examples.crops, self._sampling_weights(rows)
         device = next(network.parameters()).device
 
         def next_loss() -> Tensor:
-            chosen = rng.choice(rows, _BATCH, p=chance)
-            varied = np.stack([self._vary(crops[row], rng) for row in chosen])
-            batch = as_batch(varied, device)
-            if steps < _MIXING_FROM_STEPS or self.about.multi_label:
-                return self._loss(network(batch), chosen)
-            # Mixup: blends of two cells keep a long run from learning doubtful labels by heart.
-            own = float(rng.beta(0.3, 0.3))
-            logits = network(own * batch + (1 - own) * batch.roll(1, 0))
-            losses = self._loss(logits, chosen), self._loss(logits, np.roll(chosen, 1))
-            return own * losses[0] + (1 - own) * losses[1]
+            drawn = rng.choice(rows, _BATCH, p=weights)
+            augmented = np.stack([self._augment(crops[row], rng) for row in drawn])
+            batch = as_batch(augmented, device)
+            if steps < _MIXUP_MIN_STEPS or self.manifest.multi_label:
+                return self._loss(network(batch), drawn)
+            # Mixup: blending pairs of cells keeps a long run from memorising doubtful labels.
+            mix = float(rng.beta(0.3, 0.3))
+            logits = network(mix * batch + (1 - mix) * batch.roll(1, 0))
+            losses = self._loss(logits, drawn), self._loss(logits, np.roll(drawn, 1))
+            return mix * losses[0] + (1 - mix) * losses[1]
 
         is_small = recipe.method == "small-cnn"
-        steps = np.clip(_EPOCHS * len(rows) / _BATCH - 50, 150, _MOST_STEPS) * (
-            3 if is_small else 1
-        )
+        steps = np.clip(_EPOCHS * len(rows) / _BATCH - 50, 150, _MAX_STEPS)
+        steps *= 3 if is_small else 1
         # A few examples must not pull the shipped backbone far from what it has learned.
-        usual = 3e-4 * (steps / 150) ** 0.5
-        usual = 2e-3 if is_small else usual if self.start.backbone["kind"] == "crop" else 1e-4
-        rate = recipe.rate or usual * _RATES[recipe.optimiser]
+        gentle = 3e-4 * (steps / 150) ** 0.5 if self.pretrained.backbone["kind"] == "crop" else 1e-4
+        base_rate = 2e-3 if is_small else gentle
+        rate = recipe.rate or base_rate * _RATE_FACTORS[recipe.optimiser]
         fit(network, next_loss, round(steps * recipe.effort), rate, progress, recipe.optimiser)
 
-    def _teach_decider(
+    def _train_head(
         self, network: CellNet, recipe: Recipe, rows: Array, rng: Generator, progress: Progress
     ) -> None:
-        features, decider = self._features, network.decider
-        if isinstance(decider, Fitted):
-            plain = quarters(features[:2, rows].flatten(0, 1)).numpy()
-            decider.fit(plain, np.tile(self.examples.truth[rows], (2, 1)), int(rng.integers(2**31)))
+        features, head = self._features, network.classifier_head
+        if isinstance(head, FittedHead):
+            plain = quadrant_features(features[:2, rows].flatten(0, 1)).numpy()
+            head.fit(plain, np.tile(self.examples.truth[rows], (2, 1)), int(rng.integers(2**31)))
             return
-        chance, device = self._balance(rows), next(decider.parameters()).device
+        weights, device = self._sampling_weights(rows), next(head.parameters()).device
 
         def next_loss() -> Tensor:
-            chosen = rng.choice(rows, 2 * _BATCH, p=chance)
-            copies = rng.integers(len(features), size=len(chosen))
-            return self._loss(decider(features[copies, chosen].to(device)), chosen)
+            drawn = rng.choice(rows, 2 * _BATCH, p=weights)
+            copies = rng.integers(len(features), size=len(drawn))
+            return self._loss(head(features[copies, drawn].to(device)), drawn)
 
-        rate = recipe.rate or 1e-3 * _RATES[recipe.optimiser]
-        steps = round(np.clip(len(rows) / 2, 300, _MOST_STEPS) * recipe.effort)
-        fit(decider, next_loss, steps, rate, progress, recipe.optimiser)
+        rate = recipe.rate or 1e-3 * _RATE_FACTORS[recipe.optimiser]
+        steps = round(np.clip(len(rows) / 2, 300, _MAX_STEPS) * recipe.effort)
+        fit(head, next_loss, steps, rate, progress, recipe.optimiser)
 
     @cached_property
     def _features(self) -> Tensor:
-        """Of each crop, its mirror image, and two varied copies, which only training draws on."""
-        network = CellNet(1, CROP_PX, self.start.backbone, "average")
-        network.backbone.load_state_dict(self.start.weights)
+        """The backbone's features of each crop, its mirror image and two augmented copies."""
+        network = CellNet(1, CROP_PX, self.pretrained.backbone, "average")
+        network.backbone.load_state_dict(self.pretrained.weights)
         device = next(place(network.eval()).parameters()).device
 
         def copies(rows: Any) -> Tensor:
-            self.alive(0)
+            self.heartbeat(0)
             crops, rng = self.examples.crops[rows], np.random.default_rng(rows[0])
             plain = crops[:, _MIDDLE, _MIDDLE]
-            varied = [self._vary(crop, rng) for _ in range(2) for crop in crops]
-            batch = as_batch(np.concatenate([plain, plain[:, ::-1], varied]), device)
+            augmented = [self._augment(crop, rng) for _ in range(2) for crop in crops]
+            batch = as_batch(np.concatenate([plain, plain[:, ::-1], augmented]), device)
             with torch.no_grad():
                 maps = functional.adaptive_avg_pool2d(network.backbone(network.resized(batch)), 2)
             return maps.reshape(4, len(rows), *maps.shape[1:]).cpu()
@@ -159,34 +154,34 @@ class Course:
         groups = batches(list(range(len(self.examples.crops))), 4)
         return torch.cat(list(in_parallel(copies, groups)), dim=1)
 
-    def _balance(self, rows: Array) -> Array:
-        """Single classes are drawn equally often. Rare ones among several are drawn more often."""
+    def _sampling_weights(self, rows: Array) -> Array:
+        """Draw classes equally often. With several labels a cell, only favour the rare ones."""
         truth = np.nan_to_num(self.examples.truth[rows])
         rarest = (truth / truth.mean(0).clip(1e-9)).max(1).clip(1)
-        weight = np.sqrt(rarest) if self.about.multi_label else rarest
+        weight = np.sqrt(rarest) if self.manifest.multi_label else rarest
         return np.asarray(weight / weight.sum())
 
     def _loss(self, logits: Tensor, rows: Array) -> Tensor:
-        wanted = torch.tensor(self.examples.truth[rows], dtype=torch.float32, device=logits.device)
-        if not self.about.multi_label:
-            return functional.cross_entropy(logits.float(), wanted, label_smoothing=0.05)
-        is_known = (~wanted.isnan()).float()
+        targets = torch.tensor(self.examples.truth[rows], dtype=torch.float32, device=logits.device)
+        if not self.manifest.multi_label:
+            return functional.cross_entropy(logits.float(), targets, label_smoothing=0.05)
+        is_known = (~targets.isnan()).float()
         return functional.binary_cross_entropy_with_logits(
-            logits.float(), 0.01 + 0.98 * wanted.nan_to_num(), is_known
+            logits.float(), 0.01 + 0.98 * targets.nan_to_num(), is_known
         )
 
-    def _vary(self, crop: Array, rng: Generator) -> Array:
-        """Errors of alignment, another stain and another edge. The head's proportions are kept."""
+    def _augment(self, crop: Array, rng: Generator) -> Array:
+        """Vary the alignment, stain and image border, but keep the head's proportions."""
         angle = rng.normal(0, 7) + 180 * (rng.random() < 0.06)
-        if self.about.framing != "aligned":
+        if self.manifest.framing != "aligned":
             angle = rng.uniform(0, 360)
-        middle = ((ROOMY_PX - 1) / 2,) * 2
+        middle = ((PADDED_PX - 1) / 2,) * 2
         matrix: Array = cv2.getRotationMatrix2D(middle, angle, np.exp(rng.normal(0, 0.06)))
-        matrix[:, 2] += rng.normal(0, 1.5, 2) - (ROOMY_PX - CROP_PX) / 2
+        matrix[:, 2] += rng.normal(0, 1.5, 2) - (PADDED_PX - CROP_PX) / 2
         crop = cv2.warpAffine(crop, matrix, (CROP_PX, CROP_PX), borderValue=(BACKGROUND,) * 3)
-        for _ in range(rng.choice(4, p=(0.55, 0.2, 0.15, 0.1))):  # the photograph ends here
-            reach = self.about.object_px * rng.uniform(0.8, 1.6)
-            beyond = np.array([[reach, -99], [reach, 99], [199, 99], [199, -99]])
+        for _ in range(rng.choice(4, p=(0.55, 0.2, 0.15, 0.1))):  # imitate the image's edge
+            edge_px = self.manifest.object_px * rng.uniform(0.8, 1.6)
+            beyond = np.array([[edge_px, -99], [edge_px, 99], [199, 99], [199, -99]])
             fill(crop, CROP_PX / 2 + turned(beyond, rng.uniform(0, 2 * np.pi)), (BACKGROUND,) * 3)
         return degrade(restain(cv2.flip(crop, 0) if rng.random() < 0.5 else crop, rng, 0.6), rng)
 

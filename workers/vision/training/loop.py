@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The training loop that all networks share."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,6 +12,7 @@ from workers.vision.device import has_bfloat16
 from workers.vision.manifest import Manifest
 from workers.vision.model_files import Model, build, place
 
+MIN_STEPS = 20
 _OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adamw": partial(torch.optim.AdamW, weight_decay=0.05, fused=True),
     "adamax": torch.optim.Adamax,
@@ -34,18 +35,18 @@ def fit(
     method: str = "adamw",
     keep_statistics: bool = False,
 ) -> None:
-    """Minimise `next_loss`, which draws a fresh batch each time, on one cycle of the rate.
+    """Minimise `next_loss`, which draws a fresh batch each time, on a one-cycle rate schedule.
 
-    With `keep_statistics`, batch normalisation stays as it is: a few images must not redefine it.
+    `keep_statistics` freezes batch normalisation, so that a few images cannot redefine it.
     """
     network.train(not keep_statistics)
-    weights = [each for each in network.parameters() if each.requires_grad]
-    device, steps = weights[0].device, max(steps, 20)
+    weights = [weight for weight in network.parameters() if weight.requires_grad]
+    device, steps = weights[0].device, max(steps, MIN_STEPS)
     optimiser = _OPTIMISERS[method](weights, rate)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, rate, steps, pct_start=0.1, cycle_momentum=method != "rmsprop"
     )
-    before = torch.get_num_threads()
+    threads = torch.get_num_threads()
     torch.set_num_threads(cores())
     try:
         for step in range(steps):
@@ -58,5 +59,5 @@ def fit(
             optimiser.step()
             schedule.step()
     finally:
-        torch.set_num_threads(before)
+        torch.set_num_threads(threads)
     network.eval()
