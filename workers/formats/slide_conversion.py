@@ -133,14 +133,5 @@ def _as_rgb(image: pyvips.Image, second_stream: pyvips.Image) -> pyvips.Image:
 
 
 def _save(image: pyvips.Image, path: Path, compression: str, **options: float) -> None:
-    image.tiffsave(
-        str(path),
-        tile=True,
-        pyramid=True,
-        bigtiff=True,
-        tile_width=256,
-        tile_height=256,
-        compression=compression,
-        keep="none",
-        **options,
-    )
+    layout = {"tile": True, "tile_width": 256, "tile_height": 256, "pyramid": True, "bigtiff": True}
+    image.tiffsave(str(path), compression=compression, keep="none", **layout, **options)

@@ -64,7 +64,6 @@ def track_heads(
     model: Model, video: Video | Stack, species: Species, mpp: float, progress: Progress = unwatched
 ) -> tuple[pd.DataFrame, float | None]:
     """Return the points of the sperm tracks, and the speed of the drift removed from them."""
-
     head_px = species.head_length_um / mpp
     pixels = video.width * video.height * max(model.manifest.object_px / head_px, 1) ** 2
 

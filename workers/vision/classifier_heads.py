@@ -3,6 +3,7 @@
 Heads that scikit-learn fits are stored as plain tensors, so that no model file holds a pickle.
 """
 
+from inspect import get_annotations
 from typing import Self
 
 import numpy as np
@@ -41,15 +42,14 @@ class Dense(nn.Module):
 
 
 class FittedHead(nn.Module):
-    """A head on standardised features. Its tensors get their shapes when fitted or loaded."""
+    """A head on standardised features. Each annotated tensor is shaped by fitting or loading."""
 
-    TENSORS: tuple[str, ...]
     mean: Tensor
     std: Tensor
 
     def __init__(self, _channels: int = 0, _classes: int = 0) -> None:
         super().__init__()
-        for name in ("mean", "std", *self.TENSORS):
+        for name in ("mean", "std", *get_annotations(type(self))):
             self.register_buffer(name, torch.empty(0))
         self.register_load_state_dict_pre_hook(self._adopt_shapes)  # type: ignore[no-untyped-call]
 
@@ -89,7 +89,6 @@ def _labelled_rows(truth: Array) -> list[tuple[Array, Array]]:
 class Neighbours(FittedHead):
     """k-NN that picks the class whose neighbours' centroid moves least if the cell joins it."""
 
-    TENSORS = ("examples", "truth")
     examples: Tensor
     truth: Tensor
 
@@ -114,7 +113,6 @@ class Neighbours(FittedHead):
 class SupportVectors(FittedHead):
     """An RBF support-vector machine for each class against the rest."""
 
-    TENSORS = ("examples", "weight", "bias")
     examples: Tensor
     weight: Tensor
     bias: Tensor
@@ -140,7 +138,6 @@ class SupportVectors(FittedHead):
 class Forest(FittedHead):
     """A random forest for each class against the rest, with all nodes in one table."""
 
-    TENSORS = ("roots", "child_nodes", "split_features", "thresholds", "leaf_values", "importances")
     roots: Tensor
     child_nodes: Tensor
     split_features: Tensor

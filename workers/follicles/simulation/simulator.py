@@ -97,11 +97,8 @@ class _Ovary:
 
     def _early(self, stage: int, oocyte_um: float, near: Array | None = None) -> Array | None:
         rng, tissue = self.rng, self.tissue
-        wall = (
-            rng.uniform(1, 2.6)
-            if stage == PRIMORDIAL
-            else rng.uniform(2.3, 3.6) * tissue.nucleus_um
-        )
+        is_flat = stage == PRIMORDIAL
+        wall = rng.uniform(1, 2.6) if is_flat else rng.uniform(2.3, 3.6) * tissue.nucleus_um
         radius, shape = oocyte_um + wall, blob(rng, 0.17, 0.035)
         if (xy := self.place(radius, near)) is None:
             return None
@@ -179,12 +176,10 @@ class _Ovary:
         specks = middle + rng.normal(0, full * visible * 0.4, (rng.integers(0, 9), 2))
         tissue.ovals(specks, (full / 6, full / 10), rng.uniform(0, 3, len(specks)), tissue.ink(rim))
         if visible == 1 and rng.random() < 0.6:
-            nucleolus = (
-                middle + rng.normal(0, full * 0.22, 2) + blob(rng) * full * rng.uniform(0.15, 0.3)
-            )
-            tissue.fill(
-                nucleolus, tissue.ink(tissue.chromatin + (0, 50, 0, 0), rng.uniform(0.6, 1))
-            )
+            centre = middle + rng.normal(0, full * 0.22, 2)
+            nucleolus = centre + blob(rng) * full * rng.uniform(0.15, 0.3)
+            ink = tissue.ink(tissue.chromatin + (0, 50, 0, 0), rng.uniform(0.6, 1))
+            tissue.fill(nucleolus, ink)
         (self.follicles if visible == 1 else self.grazed).append((*xy, 2 * follicle, stage))
 
 

@@ -30,18 +30,14 @@ from workers.vision.training.detector_training import (
 )
 from workers.vision.training.loop import untrained
 
-PRIMORDIAL_PX = 24
+PRIMORDIAL_PX, _FIRST_RATE = 24, 4e-3
+_LAYERS = {"channels": 3, "widths": [16, 32, 48, 64, 64], "depths": [0, 1, 2, 2, 3], "stride": 8}
 
 MANIFEST = Manifest(
     name="follicles",
     task="follicles",
     network="PointNet",
-    architecture={
-        "channels": 3,
-        "widths": [16, 32, 48, 64, 64],
-        "depths": [0, 1, 2, 2, 3],
-        "stride": 8,
-    },
+    architecture=_LAYERS,
     classes=list(STAGES),
     object_px=PRIMORDIAL_PX,
     threshold=0.45,
@@ -59,9 +55,6 @@ MANIFEST = Manifest(
 )
 
 
-_FIRST_RATE = 4e-3
-
-
 def follicles(data: Path, effort: float, progress: Progress) -> Model:
     """Train, then run four rounds of hard-negative mining.
 
@@ -72,11 +65,14 @@ def follicles(data: Path, effort: float, progress: Progress) -> Model:
     model, real = untrained(MANIFEST, seed=0), _real_scenes(data, with_test_images=False)
     for count, rate in ((9000, _FIRST_RATE), (8000, 3e-3), (8000, 1.5e-3)):
         _train(model, simulated, *real, round(count * effort), rate, rng, next(steps))
-    tested, fresh = deepcopy(model), _unseen_scenes(effort, next(steps))
+    fresh = list(_simulated(np.random.default_rng(2), round(2000 * effort) + 1, next(steps)))
+    tested, count = deepcopy(model), round(2000 * effort)
     for candidate, with_test_images in ((tested, False), (model, True)):
-        real = _real_scenes(data, with_test_images)
-        _train(candidate, simulated, *real, round(2000 * effort), 4e-4, rng, next(steps))
-        _final_round(candidate, fresh, data, with_test_images, effort, next(steps))
+        labelled, empty = _real_scenes(data, with_test_images)
+        _train(candidate, simulated, labelled, empty, count, 4e-4, rng, next(steps))
+        # The last round mines tissue that the model has not seen yet.
+        empty, last_rng = [*empty, *_luteal_cells(data)], np.random.default_rng(3)
+        _train(candidate, fresh, labelled, empty, count, 4e-4, last_rng, next(steps))
     return Model(MANIFEST.model_copy(update=_assess(tested, data, effort)), model.network)
 
 
@@ -106,25 +102,6 @@ def _train(
         sources.append((0.05, mine_negatives(model, real + empty)))
     request = TrainingRequest(sources, augment, 192, 12, zoom=1.55, rate=rate)
     train_detector(model, request, steps, rng, progress)
-
-
-def _unseen_scenes(effort: float, progress: Progress) -> list[Scene]:
-    return list(_simulated(np.random.default_rng(2), round(2000 * effort) + 1, progress))
-
-
-def _final_round(
-    model: Model,
-    fresh: list[Scene],
-    data: Path,
-    with_test_images: bool,
-    effort: float,
-    progress: Progress,
-) -> None:
-    """Mine tissue that the model has not seen yet, including luteal cells at a mouse's scale."""
-    real, empty = _real_scenes(data, with_test_images)
-    empty += _luteal_cells(data)
-    rng = np.random.default_rng(3)
-    _train(model, fresh, real, empty, round(2000 * effort), 4e-4, rng, progress)
 
 
 def _assess(model: Model, data: Path, effort: float) -> dict[str, object]:

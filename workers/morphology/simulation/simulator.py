@@ -10,13 +10,8 @@ from numpy.random import Generator
 from PIL import Image
 
 from workers.core.types import Array
-from workers.morphology.simulation.drawn_sperm import (
-    DrawnSperm,
-    paint_head,
-    paint_tail,
-    random_sperm,
-    random_tail,
-)
+from workers.morphology.simulation import drawn_sperm
+from workers.morphology.simulation.drawn_sperm import DrawnSperm, random_sperm, random_tail
 from workers.reports.drawing import blob, clouds, direction, fill, ovals, stroke
 
 
@@ -71,8 +66,8 @@ def photograph(
     _debris(dirt, rng, head_px, debris * room)
     palest = np.exp(rng.uniform(np.log(0.07), np.log(0.75)))
     for cell in cells:
-        paint_tail(tails, cell, rng, head_px)
-        paint_head(heads, cell, rng, palest)
+        drawn_sperm.paint_tail(tails, cell, rng, head_px)
+        drawn_sperm.paint_head(heads, cell, rng, palest)
 
     pale, dense, tail, other = np.abs(
         rng.normal([(0.35, 1, 0.3), (1.0, 0.7, 0.2), (0.5, 0.5, 0.2), (0.5, 0.9, 0.35)], 0.15)

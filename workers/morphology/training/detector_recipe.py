@@ -28,6 +28,7 @@ from workers.vision.training.detector_training import Scene, TrainingRequest, tr
 from workers.vision.training.loop import untrained
 
 HEAD_PX, _HUSHEM_HEAD_PX = 20, 44
+_LAYERS = {"channels": 3, "widths": [16, 32, 32, 48], "depths": [0, 1, 1, 2], "stride": 4}
 
 
 def smear_heads(data: Path, effort: float, progress: Progress) -> Model:
@@ -35,12 +36,7 @@ def smear_heads(data: Path, effort: float, progress: Progress) -> Model:
         name="smear-heads",
         task="smear-heads",
         network="PointNet",
-        architecture={
-            "channels": 3,
-            "widths": [16, 32, 32, 48],
-            "depths": [0, 1, 1, 2],
-            "stride": 4,
-        },
+        architecture=_LAYERS,
         classes=["sperm"],
         object_px=HEAD_PX,
         threshold=0.45,

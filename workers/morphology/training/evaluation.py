@@ -95,16 +95,13 @@ def _predictions(labels: Labels, result: HeldOut) -> pd.DataFrame:
         return david.SEPARATOR.join(np.compress(row == 1, labels.classes)) or "normal"
 
     cells = [labels.cells[row] for row in np.concatenate(result.folds)]
-    return pd.DataFrame(
-        {
-            "file": [cell.source.name for cell in cells],
-            "x": [cell.xy and cell.xy[0] for cell in cells],
-            "y": [cell.xy and cell.xy[1] for cell in cells],
-            "fold": result.fold_of_row + 1,
-            "labelled": list(map(names, result.truth)),
-            "called": list(map(names, result.predicted)),
-            "confidence": result.calibrated().max(1),
-        }
+    table = pd.DataFrame([cell.xy or (None, None) for cell in cells], columns=["x", "y"])
+    table.insert(0, "file", [cell.source.name for cell in cells])
+    return table.assign(
+        fold=result.fold_of_row + 1,
+        labelled=list(map(names, result.truth)),
+        called=list(map(names, result.predicted)),
+        confidence=result.calibrated().max(1),
     )
 
 

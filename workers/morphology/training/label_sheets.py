@@ -87,11 +87,8 @@ def _cells(table: Table, sheet: Input, images: Sequence[Input]) -> list[Labelled
         exact = [text] if text in by_name else []
         matches = exact or finder.find(f"{beside}/{text}") or finder.find(text)
         if len(matches) != 1:
-            cause = (
-                "could be several images. Give its folder too"
-                if matches
-                else "is not among the images. Add it, or remove the line"
-            )
+            cause = "could be several images. Give its folder too"
+            cause = cause if matches else "is not among the images. Add it, or remove the line"
             raise InputError(f"Line {line} names {text[:60]!r}, which {cause}.")
         return by_name[matches[0]]
 

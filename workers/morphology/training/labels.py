@@ -13,13 +13,8 @@ from workers.core.analysis import Input
 from workers.core.errors import InputError
 from workers.core.types import Array
 from workers.morphology import ANALYSIS, david
-from workers.morphology.training.label_sheets import (
-    LabelledCell,
-    Opinions,
-    class_name,
-    from_reviews,
-    read_sheets,
-)
+from workers.morphology.training import label_sheets
+from workers.morphology.training.label_sheets import LabelledCell, Opinions, class_name
 
 _MIN_CELLS = 5
 
@@ -52,13 +47,13 @@ class Labels:
 
 def read_labels(sources: Sequence[Input], where: str) -> Labels:
     if any(source.reviews for source in sources):
-        return _by_majority(*from_reviews(sources), [])
+        return _by_majority(*label_sheets.from_reviews(sources), [])
     sheets = [s for s in sources if s.path.suffix.lower() in ANALYSIS.table_suffixes]
     images = [source for source in sources if source not in sheets]
     if where == "spreadsheet" and not sheets:
         raise InputError("There is no spreadsheet among the files. Add it.")
     if sheets and where in ("any", "spreadsheet"):
-        cells, opinions, multi_label = read_sheets(sheets, images)
+        cells, opinions, multi_label = label_sheets.read_sheets(sheets, images)
         unlisted = len(images) - len({cell.source for cell in cells})
         note = f"{unlisted} images are not in the spreadsheet, and were left out."
         return _by_majority(cells, opinions, multi_label, [note] if unlisted else [])

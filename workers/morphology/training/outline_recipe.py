@@ -20,6 +20,7 @@ from workers.vision.training.augment import restain_and_degrade
 from workers.vision.training.loop import fit, untrained
 
 _HEAD_PX, _DRAWN_PX, _SCENE_PX = 36, 46, 128
+_LAYERS = {"channels": 3, "widths": [16, 32, 48, 48], "depths": [0, 1, 1, 1], "stride": 2}
 
 
 def head_parts(_data: Path, effort: float, progress: Progress) -> Model:
@@ -27,12 +28,7 @@ def head_parts(_data: Path, effort: float, progress: Progress) -> Model:
         name="head-parts",
         task="head-parts",
         network="MaskNet",
-        architecture={
-            "channels": 3,
-            "widths": [16, 32, 48, 48],
-            "depths": [0, 1, 1, 1],
-            "stride": 2,
-        },
+        architecture=_LAYERS,
         classes=["head", "acrosome", "neck"],
         object_px=_HEAD_PX,
         training_data=["Simulated smears"],

@@ -61,9 +61,8 @@ def train(data: Path, effort: float, progress: Progress) -> Iterator[Model]:
         used = [scenes for name, scenes in real.items() if name != left_out]
         sources = [(0.5, simulated), *((0.5 / len(used), scenes) for scenes in used)]
         model, step = deepcopy(base), nth(within(progress, 0.35, 1), index, 4)
-        train_detector(
-            model, replace(request, sources=sources, rate=2e-3), round(4000 * effort), rng, step
-        )
+        tuning = replace(request, sources=sources, rate=2e-3)
+        train_detector(model, tuning, round(4000 * effort), rng, step)
         yield model
 
 
@@ -80,9 +79,8 @@ def with_scores(data: Path, held_out: Mapping[str, Model], model: Model) -> Mode
         f"of training in turn, and {scores['SVIA']['f1']:.2f} in three bright-field videos from "
         "another lab. All were human; it has seen other species only in simulation."
     )
-    return Model(
-        MANIFEST.model_copy(update={"scores": scores, "tested_on": tested_on}), model.network
-    )
+    manifest = MANIFEST.model_copy(update={"scores": scores, "tested_on": tested_on})
+    return Model(manifest, model.network)
 
 
 def score(model: Model, videos: Sequence[Path], mpp: float) -> dict[str, float]:
