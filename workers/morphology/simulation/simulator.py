@@ -10,13 +10,8 @@ from numpy.random import Generator
 from PIL import Image
 
 from workers.core.types import Array
-from workers.morphology.simulation.drawn_sperm import (
-    DrawnSperm,
-    paint_head,
-    paint_tail,
-    random_sperm,
-    random_tail,
-)
+from workers.morphology.simulation import drawn_sperm
+from workers.morphology.simulation.drawn_sperm import DrawnSperm, random_sperm, random_tail
 from workers.reports.drawing import blob, clouds, direction, fill, ovals, stroke
 
 
@@ -45,7 +40,7 @@ def simulate(
 
 
 def close_up(rng: Generator, side: int, head_px: float, shape: str | None = None) -> Smear:
-    """One cell in the middle, which is listed first, and sometimes a neighbour."""
+    """Simulate one cell in the middle, which is listed first, and sometimes a neighbour."""
     middle = np.full(2, (side - 1) / 2)
     drawn = [random_sperm(rng, middle, head_px, shape)]
     if rng.random() < 0.25:
@@ -61,7 +56,7 @@ def photograph(
     cells: Sequence[DrawnSperm],
     debris: float,
 ) -> Smear:
-    """The cells among debris, in a random stain, through a random microscope."""
+    """Render the cells among debris, with a random stain and a random microscope."""
     heads, tails, dirt = np.zeros((3, *size_px[::-1]), np.uint8)
     room = np.prod(size_px) / (12 * head_px) ** 2
     for _ in range(rng.poisson(len(cells) / 2)):  # tails of cells outside the field
@@ -71,8 +66,8 @@ def photograph(
     _debris(dirt, rng, head_px, debris * room)
     palest = np.exp(rng.uniform(np.log(0.07), np.log(0.75)))
     for cell in cells:
-        paint_tail(tails, cell, rng, head_px)
-        paint_head(heads, cell, rng, palest)
+        drawn_sperm.paint_tail(tails, cell, rng, head_px)
+        drawn_sperm.paint_head(heads, cell, rng, palest)
 
     pale, dense, tail, other = np.abs(
         rng.normal([(0.35, 1, 0.3), (1.0, 0.7, 0.2), (0.5, 0.5, 0.2), (0.5, 0.9, 0.35)], 0.15)
@@ -135,7 +130,7 @@ def _debris(dirt: Array, rng: Generator, head_px: float, room: float) -> None:
 
 
 def write_example(folder: Path) -> tuple[list[Path], dict[str, object]]:
-    """Three fields of a human smear, and the settings to analyse them with."""
+    """Write three fields of a human smear. Return them with the settings to analyse them."""
     paths = [folder / f"simulated-smear-{number}.jpg" for number in (1, 2, 3)]
     for seed, path in enumerate(paths):
         smear = simulate(np.random.default_rng(seed), (960, 720), head_px=42, cells=16, debris=0.4)
