@@ -12,7 +12,7 @@ from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.routing import IntegerConverter
 
 from server import context, errors
-from server.api import account as own_account
+from server.api import account as account_api
 from server.api import (
     administration,
     checks,
@@ -42,7 +42,7 @@ from workers.jobs.janitor import LOGIN_LIFETIME
 from workers.settings import Settings
 
 _ROUTES = (
-    *(studies, files, jobs, pictures, videos, schedules, examples, own_account, administration),
+    *(studies, files, jobs, pictures, videos, schedules, examples, account_api, administration),
     *(reviews, galleries, checks, comparisons, models, microscopes),
 )
 _HEADERS = {
@@ -56,7 +56,7 @@ _HEADERS = {
 
 
 class _SmallInteger(IntegerConverter):
-    """A number too large for the database is simply not found."""
+    """An id in a URL. One that is too large for the database gives a 404 response."""
 
     regex = r"[0-9]{1,9}"
 
@@ -69,7 +69,7 @@ def create_app(settings: Settings | None = None) -> Flask:
         security_schemes={"token": {"type": "http", "scheme": "bearer"}},
         responses={401: Problem, 404: Problem},
         validation_error_model=Problem,
-        validation_error_callback=errors.invalid,
+        validation_error_callback=errors.invalid_request,
         doc_ui=False,
     )
     app.config.update(
@@ -79,17 +79,17 @@ def create_app(settings: Settings | None = None) -> Flask:
         SESSION_COOKIE_SAMESITE="Lax",
         SESSION_REFRESH_EACH_REQUEST=False,
         PERMANENT_SESSION_LIFETIME=LOGIN_LIFETIME,
-        MAX_CONTENT_LENGTH=2**24,  # uploads set their own
+        MAX_CONTENT_LENGTH=2**24,  # the upload routes raise this limit
     )
-    hops = lab.settings.proxies
-    app.wsgi_app = ProxyFix(app.wsgi_app, x_for=hops, x_proto=hops)  # type: ignore[method-assign]
+    proxies = lab.settings.proxies
+    app.wsgi_app = ProxyFix(app.wsgi_app, x_for=proxies, x_proto=proxies)  # type: ignore[method-assign]
     app.json.sort_keys = False  # type: ignore[attr-defined]
     app.url_map.converters["int"] = _SmallInteger
     app.jinja_env.undefined = StrictUndefined
     app.jinja_env.globals.update(ANALYSES=ANALYSES, settings_of=settings_of, lab=lab.settings)
     context.install(app, lab)
     login.install(app)
-    _lend_reserve(app, lab.disk.root)
+    _install_disk_reserve(app, lab.disk.root)
     errors.install(app)
 
     for routes in _ROUTES:
@@ -100,15 +100,15 @@ def create_app(settings: Settings | None = None) -> Flask:
 
     @app.get("/healthz", doc_ui=False)
     def healthz() -> dict[str, str]:
-        """Whether requests can be served. It tells a stranger nothing else."""
+        """Report whether the database answers. This route needs no login."""
         lab.database.now()
         return {"status": "ok"}
 
-    shared = {"template_folder": "templates", "static_folder": "templates"}
-    app.register_blueprint(Blueprint("result", "workers.reports", url_prefix="/result", **shared))  # type: ignore[arg-type]
+    folders = {"template_folder": "templates", "static_folder": "templates"}
+    app.register_blueprint(Blueprint("result", "workers.reports", url_prefix="/result", **folders))  # type: ignore[arg-type]
 
     @app.after_request
-    def protect(response: Response) -> Response:
+    def add_security_headers(response: Response) -> Response:
         response.headers.update(_HEADERS)
         response.headers.setdefault("Cache-Control", "no-store")
         return response
@@ -116,27 +116,27 @@ def create_app(settings: Settings | None = None) -> Flask:
     return app
 
 
-def _lend_reserve(app: Flask, data: Path) -> None:
-    """The space is taken back after each request, so that workers do not use it up."""
+def _install_disk_reserve(app: Flask, data: Path) -> None:
+    """Free the reserved disk space during logins and deletions, and refill it straight after."""
     reserve.refill(data, reserve.OPENING_BYTES)
 
-    def is_entitled() -> bool:
+    def may_use_reserve() -> bool:
         is_login = request.endpoint in ("account.log_in", "account.log_out")
         return request.method == "DELETE" or (request.method == "POST" and is_login)
 
     @app.before_request
-    def lend() -> None:
-        if is_entitled():
+    def release() -> None:
+        if may_use_reserve():
             reserve.release(data)
 
     @app.teardown_request
-    def take_back(_: BaseException | None) -> None:
-        if is_entitled():
+    def refill(_: BaseException | None) -> None:
+        if may_use_reserve():
             reserve.refill(data)
 
 
 def _secret_key(path: Path) -> str:
-    """Made once. Linking a finished file means that two processes cannot end up with two keys."""
+    """Read the key that signs cookies. A new one is hard-linked in, so processes cannot race."""
     if not path.exists():
         with NamedTemporaryFile("w", dir=path.parent) as new, suppress(FileExistsError):
             print(secrets.token_hex(), file=new, flush=True)

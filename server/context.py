@@ -1,4 +1,4 @@
-"""What every view needs: the lab, the user, and a session for reading."""
+"""Access to the current request's lab, logged-in user and read-only database session."""
 
 from typing import cast
 
@@ -9,8 +9,8 @@ from server.runtime.lab import Lab
 from workers.store.tables import User
 
 
-def install(app: Flask, opened: Lab) -> None:
-    app.extensions["lab"] = opened
+def install(app: Flask, opened_lab: Lab) -> None:
+    app.extensions["lab"] = opened_lab
 
     @app.teardown_appcontext
     def close(_: BaseException | None) -> None:

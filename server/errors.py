@@ -1,4 +1,4 @@
-"""Every failure as one sentence: in JSON for programs, on a page for people."""
+"""Turn exceptions into short error messages: JSON for the API, and an HTML page for the portal."""
 
 import errno
 import logging
@@ -15,7 +15,8 @@ from workers.core.parameters import explain
 
 log = logging.getLogger(__name__)
 
-_FULL = "The server's disk is full. Free some space, then try again."
+_NOT_JSON = "The body is not JSON. Send JSON, with Content-Type: application/json."
+_DISK_FULL = "The server's disk is full. Free some space, then try again."
 
 
 class Unconfirmed(Exception):
@@ -32,25 +33,25 @@ def wants_json() -> bool:
     return request.path.startswith((PREFIX, "/healthz"))
 
 
-def problem(message: str, status: int) -> Response:
+def error_response(message: str, status: int) -> Response:
     body = (
         jsonify(error=message) if wants_json() else render_template("error.html", message=message)
     )
     return make_response(body, status)
 
 
-def invalid(error: ValidationError) -> Response:
+def invalid_request(error: ValidationError) -> Response:
     if error.errors()[0]["input"] is None and not error.errors()[0]["loc"]:
-        return problem("The body is not JSON. Send JSON, with Content-Type: application/json.", 422)
-    return problem(explain(error), 422)
+        return error_response(_NOT_JSON, 422)
+    return error_response(explain(error), 422)
 
 
 def install(app: Flask) -> None:
-    app.register_error_handler(ValidationError, invalid)
+    app.register_error_handler(ValidationError, invalid_request)
 
     @app.errorhandler(InputError)
-    def refused(error: InputError) -> Response:
-        return problem(str(error), 422)
+    def bad_input(error: InputError) -> Response:
+        return error_response(str(error), 422)
 
     @app.errorhandler(Unconfirmed)
     def unconfirmed(warning: Unconfirmed) -> Response:
@@ -58,33 +59,33 @@ def install(app: Flask) -> None:
         return make_response(jsonify(error=message, warning=str(warning)), 409)
 
     @app.errorhandler(ClientDisconnected)
-    def cut_off(_: ClientDisconnected) -> Response:
-        return problem("The request stopped arriving. Send it again.", 408)
+    def disconnected(_: ClientDisconnected) -> Response:
+        return error_response("The connection broke during the request. Send it again.", 408)
 
     @app.errorhandler(NoResultFound)
-    def gone(_: NoResultFound) -> Response:
-        return problem("It has just been deleted.", 404)
+    def deleted_meanwhile(_: NoResultFound) -> Response:
+        return error_response("The record has just been deleted.", 404)
 
     @app.errorhandler(CSRFError)
-    def stale(_: CSRFError) -> Response:
-        return problem("This page is out of date. Reload it and try again.", 400)
+    def stale_page(_: CSRFError) -> Response:
+        return error_response("This page is out of date. Reload it and try again.", 400)
 
     @app.errorhandler(HTTPException)
-    def http(error: HTTPException) -> Response:
-        response = problem(error.description or error.name, error.code or 500)
+    def http_error(error: HTTPException) -> Response:
+        response = error_response(error.description or error.name, error.code or 500)
         response.headers.extend(pair for pair in error.get_headers() if pair[0] != "Content-Type")
         return response
 
     @app.errorhandler(OperationalError)
-    def no_database(error: OperationalError) -> Response:
+    def database_error(error: OperationalError) -> Response:
         log.warning("The database could not be reached: %s", error.orig)
         if is_disk_full(error):
-            return problem(_FULL, 507)
-        return problem("The database cannot be reached. Try again in a moment.", 503)
+            return error_response(_DISK_FULL, 507)
+        return error_response("The database cannot be reached. Try again in a moment.", 503)
 
     @app.errorhandler(OSError)
-    def no_disk(error: OSError) -> Response:
+    def file_error(error: OSError) -> Response:
         log.exception("%s %s failed", request.method, request.path)
         if is_disk_full(error):
-            return problem(_FULL, 507)
-        return problem(f"The server could not use its files ({error.strerror}).", 500)
+            return error_response(_DISK_FULL, 507)
+        return error_response(f"The server could not use its files ({error.strerror}).", 500)

@@ -1,4 +1,4 @@
-"""A server's settings. Each can come from a variable: `port` from GAMETRICS_PORT, and so on."""
+"""A server's settings. Each is read from an environment variable, such as GAMETRICS_PORT."""
 
 from pathlib import Path
 from typing import Annotated
@@ -45,5 +45,5 @@ class Settings(BaseSettings):
         return self.broker_url or f"sqla+sqlite:///{self.data / 'broker.db'}"
 
     def as_environment(self) -> dict[str, str]:
-        chosen = self.model_dump(exclude_none=True)
-        return {f"GAMETRICS_{name.upper()}": str(value) for name, value in chosen.items()}
+        values = self.model_dump(exclude_none=True)
+        return {f"GAMETRICS_{name.upper()}": str(value) for name, value in values.items()}

@@ -18,7 +18,7 @@ class NewToken(schemas.Request):
 
 
 class TokenRecord(schemas.Record):
-    token: str = Field(description="It is shown only this once.")
+    token: str = Field(description="The secret token. It cannot be read again later.")
 
 
 class NewPassword(schemas.Request):
@@ -29,12 +29,12 @@ class NewPassword(schemas.Request):
 @api.put("/password", responses={204: None})
 def change_password(body: NewPassword) -> Reply:
     """Change your password. Other browsers are logged out."""
-    if not throttle.checked_user(user().name, body.current):
+    if not throttle.authenticate(user().name, body.current):
         abort(403, "The current password is wrong.")
     with lab().database.write() as session:
-        accounts.set_password(session, own := session.get_one(User, user().id), body.password)
+        accounts.set_password(session, account := session.get_one(User, user().id), body.password)
     if not request.authorization:
-        login.log_in(own)
+        login.log_in(account)
     return "", 204
 
 
@@ -49,9 +49,9 @@ def add_token(body: NewToken) -> Reply:
 @api.delete("/tokens/<int:id>", responses={204: None})
 def revoke_token(path: ById) -> Reply:
     """Revoke one of your tokens."""
-    own = delete(Token).where(Token.id == path.id, Token.user_id == user().id)
+    statement = delete(Token).where(Token.id == path.id, Token.user_id == user().id)
     with lab().database.write() as session:
-        if (label := session.scalar(own.returning(Token.label))) is None:
+        if (label := session.scalar(statement.returning(Token.label))) is None:
             abort(404, "You have no such token.")
         audit.record(session, "revoked", f"token {label}")
     return "", 204

@@ -25,10 +25,10 @@ class NewUser(schemas.Request):
 
 class UserChange(schemas.Request):
     password: str | None = Field(
-        None, description="A new one logs the user out everywhere, and lifts a lockout."
+        None, description="A new password. It logs the user out everywhere, and lifts a lockout."
     )
     is_admin: bool | None = None
-    is_active: bool | None = Field(None, description="False shuts out the user and their tokens.")
+    is_active: bool | None = Field(None, description="False blocks the user's logins and tokens.")
 
 
 class UserRecord(schemas.Record):
@@ -93,37 +93,37 @@ def change_user(path: ById, body: UserChange) -> Reply:
 
 @api.post("/roots", responses={201: RootRecord})
 def add_root(body: NewRoot) -> Reply:
-    """Let every user's schedules read under a folder of the server."""
-    real, data = Path(body.path).resolve(), lab().disk.root.resolve()
-    if not Path(body.path).is_absolute() or not real.is_dir():
-        abort(422, f"The server has no folder {body.path}. Give its whole path there.")
-    if real.is_relative_to(data) or data.is_relative_to(real):
+    """Allow any user to watch a folder on the server, or a folder inside it."""
+    folder, data = Path(body.path).resolve(), lab().disk.root.resolve()
+    if not Path(body.path).is_absolute() or not folder.is_dir():
+        abort(422, f"The server has no folder {body.path}. Give its absolute path.")
+    if folder.is_relative_to(data) or data.is_relative_to(folder):
         abort(422, "That would let users read each other's uploads. Choose a narrower folder.")
     with lab().database.write() as session:
-        root = session.scalar(select(Root).where(Root.path == str(real))) or Root(path=str(real))
+        root = session.scalar(select(Root).filter_by(path=str(folder))) or Root(path=str(folder))
         session.add(root)
-        audit.record(session, "allowed", f"folder {real}")
+        audit.record(session, "allowed", f"folder {folder}")
     return reply(RootRecord.model_validate(root), 201)
 
 
 @api.delete("/roots/<int:id>", responses={204: None})
 def remove_root(path: ById) -> Reply:
-    """Stop schedules from reading under a folder."""
+    """Remove an allowed folder. Schedules can no longer read the files inside it."""
     with lab().database.write() as session:
-        gone = session.scalar(delete(Root).where(Root.id == path.id).returning(Root.path))
-        audit.record(session, "disallowed", f"folder {gone or abort(404, 'No such folder.')}")
+        removed = session.scalar(delete(Root).where(Root.id == path.id).returning(Root.path))
+        audit.record(session, "disallowed", f"folder {removed or abort(404, 'No such folder.')}")
     return "", 204
 
 
 @api.get("/events", responses={200: Events})
 def list_events(query: schemas.Search) -> Reply:
     """Read the audit log."""
-    fits = query.matches(Event.user, Event.action, Event.subject)
-    found = select(Event).where(Event.id < query.before, fits).order_by(Event.id.desc())
-    return reply(Events.model_validate({"events": reader().scalars(found.limit(query.limit))}))
+    matches = query.matches(Event.user, Event.action, Event.subject)
+    events = select(Event).where(Event.id < query.before, matches).order_by(Event.id.desc())
+    return reply(Events.model_validate({"events": reader().scalars(events.limit(query.limit))}))
 
 
 @api.get("/status", responses={200: health.Status})
 def get_status() -> Reply:
-    """Get the workers, queues and disk space, and what is wrong with them."""
+    """Get the state of the workers, queues and disk, with any problems."""
     return reply(health.status(lab(), reader()))

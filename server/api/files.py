@@ -21,9 +21,9 @@ class FileRecord(schemas.Record):
     name: str
     size: int
     complete: bool
-    problem: str | None = Field(None, description="What was found wrong with it on arrival.")
+    problem: str | None = Field(None, description="Why the file failed validation on arrival.")
     presence: Presence = Field(
-        description="Only a watched folder's file can be other than present."
+        description="The file's state in its watched folder. An upload is always present."
     )
 
 
@@ -36,16 +36,16 @@ class ByName(BaseModel):
     name: str
 
 
-class Replacing(BaseModel):
-    replace: bool = Field(False, description="Replace a file of this name that is not damaged.")
+class UploadQuery(BaseModel):
+    replace: bool = Field(False, description="Replace a file of the same name even if it is valid.")
 
 
 class MissingFiles(schemas.Request):
-    still_count: bool = Field(description="True if they were archived. False takes them out.")
+    still_count: bool = Field(description="True keeps them as archived. False removes them.")
 
 
 @api.after_request
-def _speak_tus(response: Response) -> Response:
+def _add_tus_headers(response: Response) -> Response:
     response.headers["Tus-Resumable"] = "1.0.0"
     if request.method == "OPTIONS":
         response.headers.update({"Tus-Version": "1.0.0", "Tus-Extension": "creation,termination"})
@@ -54,7 +54,7 @@ def _speak_tus(response: Response) -> Response:
 
 @api.get("/samples/<int:id>/files", responses={200: Files})
 def list_files(path: ById) -> Reply:
-    """List a sample's files. An MRXS slide with its folder is one."""
+    """List a sample's files. An MRXS slide and its folder are listed as one file."""
     files = [
         _record(item.file).model_copy(update={"size": item.size, "complete": item.complete})
         for item in contents(reader(), access.get(Sample, path.id).id)
@@ -63,7 +63,7 @@ def list_files(path: ById) -> Reply:
 
 
 @api.put("/samples/<int:id>/files/<path:name>", responses={201: FileRecord})
-def upload_whole(path: ByName, query: Replacing) -> Reply:
+def upload_whole(path: ByName, query: UploadQuery) -> Reply:
     """Upload a file in one request. The body is the file."""
     sample, request.max_content_length = access.get(Sample, path.id), uploads.MAX_BYTES
     if "Transfer-Encoding" in request.headers:
@@ -78,7 +78,7 @@ def upload_whole(path: ByName, query: Replacing) -> Reply:
 def begin_upload(path: ById) -> Reply:
     """Begin a tus upload. Send Upload-Length, and Upload-Metadata with a filename.
 
-    With `replace` set to `true` in the metadata, it replaces a file that is not damaged too.
+    A damaged file of the same name is replaced. To replace a valid one, add `replace` = `true`.
     """
     sample = access.get(Sample, path.id)
     pairs = (pair.split() for pair in request.headers.get("Upload-Metadata", "").split(","))
@@ -88,24 +88,24 @@ def begin_upload(path: ById) -> Reply:
         is_replacing = b64decode(replace) == b"true"
     except (KeyError, ValueError):
         abort(400, "Upload-Metadata needs a filename, as UTF-8 in base64.")
-    file = uploads.reserve(lab(), sample.id, name, _number("Upload-Length"), is_replacing)
-    uploads.receive(lab(), file)  # an empty file is whole already
+    file = uploads.reserve(lab(), sample.id, name, _size_header("Upload-Length"), is_replacing)
+    uploads.receive(lab(), file)  # an empty file is already complete
     return "", 201, {"Location": url_for("files.upload_state", id=file.id)}
 
 
 @api.get("/files/<int:id>", responses={200: FileRecord})
 def upload_state(path: ById) -> Reply:
-    """Get a file's state. Upload-Offset says how much has arrived; HEAD gives that too."""
+    """Get a file's state. The Upload-Offset header gives the number of bytes received."""
     file = access.get(File, path.id)
-    held = uploads.receive(lab(), file)
-    record = _record(file).model_dump() | {"complete": held == file.size}
-    return record, {"Upload-Offset": str(held), "Upload-Length": str(file.size)}
+    received = uploads.receive(lab(), file)
+    record = _record(file).model_dump() | {"complete": received == file.size}
+    return record, {"Upload-Offset": str(received), "Upload-Length": str(file.size)}
 
 
 @api.patch("/files/<int:id>", responses={204: None, 409: schemas.Problem})
 def continue_upload(path: ById) -> Reply:
     """Append application/offset+octet-stream to a tus upload, at Upload-Offset."""
-    file, offset = access.get(File, path.id), _number("Upload-Offset")
+    file, offset = access.get(File, path.id), _size_header("Upload-Offset")
     if request.mimetype != "application/offset+octet-stream":
         abort(415, "Send the bytes as application/offset+octet-stream.")
     if offset + (request.content_length or 0) > file.size:
@@ -126,7 +126,7 @@ def settle_missing(path: ById, body: MissingFiles) -> Reply:
     """Say whether the analysed files that have left a sample's watched folder still count."""
     sample = access.get(Sample, path.id)
     with lab().database.write() as session:
-        reconciliation.settle_missing(session, sample.id, body.still_count)
+        reconciliation.resolve_missing(session, sample.id, body.still_count)
         audit.record(
             session, f"{'kept' if body.still_count else 'dropped'} missing files of", sample
         )
@@ -142,7 +142,7 @@ def _receive(file: File, offset: int) -> int:
     return uploads.receive(lab(), file, offset, request.stream)
 
 
-def _number(header: str) -> int:
+def _size_header(header: str) -> int:
     value = request.headers.get(header, -1, int)
     if value < 0:
         abort(400, f"The {header} header is missing. Give it as a number of bytes.")

@@ -35,8 +35,8 @@ class Microscopes(BaseModel):
 @api.get("/microscopes", responses={200: Microscopes})
 def list_microscopes() -> Reply:
     """List the profiles. A job can name one in place of its scale, frame rate and depth."""
-    found = reader().scalars(select(Microscope).order_by(Microscope.name))
-    return reply(Microscopes.model_validate({"microscopes": found}))
+    profiles = reader().scalars(select(Microscope).order_by(Microscope.name))
+    return reply(Microscopes.model_validate({"microscopes": profiles}))
 
 
 @api.post("/microscopes", responses={201: MicroscopeRecord})
@@ -53,8 +53,8 @@ def add_microscope(body: NewMicroscope) -> Reply:
 def remove_microscope(path: ById) -> Reply:
     """Delete a profile that you saved. Results keep their values."""
     with lab().database.write() as session:
-        found = session.get(Microscope, path.id) or abort(404, "There is no such profile.")
-        if found.user_id != user().id and not user().is_admin:
+        profile = session.get(Microscope, path.id) or abort(404, "There is no such profile.")
+        if profile.user_id != user().id and not user().is_admin:
             abort(403, "Only the person who saved it, or an administrator, can delete it.")
-        session.delete(found)
+        session.delete(profile)
     return "", 204

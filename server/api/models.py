@@ -17,39 +17,39 @@ from workers.store.tables import Promotion, Study
 api = schemas.blueprint("models")
 
 
-class ForSpecies(schemas.Request):
+class KindAndSpecies(schemas.Request):
     kind: schemas.Kind
     species: SpeciesName
 
 
-class Lesson(ForSpecies):
+class TrainingRequest(KindAndSpecies):
     effort: Effort = 1
 
 
-class Groups(schemas.Request):
+class HyperactivationRequest(schemas.Request):
     species: SpeciesName
     control: schemas.Text
     treated: schemas.Text
 
 
-class Promoted(ForSpecies):
-    model: schemas.Name = Field(description="job-ID, or a shipped model.")
+class PromotionRequest(KindAndSpecies):
+    model: schemas.Name = Field(description="A shipped model's name, or job-ID for a trained one.")
 
 
-class InUse(BaseModel):
-    model: str | None = Field(description="Null for the shipped default.")
+class DefaultModel(BaseModel):
+    model: str | None = Field(description="The study's default model, or null for the shipped one.")
 
 
 @api.post("/studies/<int:id>/training", responses={201: JobResult})
-def train_on_reviews(path: ById, body: Lesson) -> Reply:
-    """Train the study's current model further on its reviews. What nobody reviewed is ignored."""
+def train_on_reviews(path: ById, body: TrainingRequest) -> Reply:
+    """Fine-tune the study's current model on its reviews. Unreviewed objects are not used."""
     study = access.get(Study, path.id)
     job = training_jobs.from_reviews(study, ANALYSES[body.kind], body.species, body.effort)
     return reply(described(job), 201)
 
 
 @api.post("/studies/<int:id>/hyperactivation", responses={201: JobResult})
-def fit_hyperactivation(path: ById, body: Groups) -> Reply:
+def fit_hyperactivation(path: ById, body: HyperactivationRequest) -> Reply:
     """Fit a hyperactivation model to the tracks of two treatment groups."""
     job = training_jobs.from_groups(
         access.get(Study, path.id), body.species, body.control, body.treated
@@ -57,8 +57,8 @@ def fit_hyperactivation(path: ById, body: Groups) -> Reply:
     return reply(described(job), 201)
 
 
-@api.post("/studies/<int:id>/promote", responses={200: InUse})
-def promote(path: ById, body: Promoted) -> Reply:
+@api.post("/studies/<int:id>/promote", responses={200: DefaultModel})
+def promote(path: ById, body: PromotionRequest) -> Reply:
     """Make a model the default of the study's new analyses. Old results keep theirs."""
     study = access.get(Study, path.id)
     submission.checked(
@@ -67,18 +67,18 @@ def promote(path: ById, body: Promoted) -> Reply:
     with lab().database.write() as session:
         session.add(Promotion(study_id=study.id, user_id=user().id, **body.model_dump()))
         audit.record(session, f"promoted the {body.kind} model {body.model} in", study)
-    return reply(InUse(model=body.model))
+    return reply(DefaultModel(model=body.model))
 
 
-@api.post("/studies/<int:id>/roll-back", responses={200: InUse})
-def roll_back(path: ById, body: ForSpecies) -> Reply:
+@api.post("/studies/<int:id>/roll-back", responses={200: DefaultModel})
+def roll_back(path: ById, body: KindAndSpecies) -> Reply:
     """Go back to the model that was in use before the last promotion."""
     study = access.get(Study, path.id)
-    own = select(Promotion).filter_by(study_id=study.id, **body.model_dump())
+    promotions = select(Promotion).filter_by(study_id=study.id, **body.model_dump())
     with lab().database.write() as session:
-        last = session.scalar(own.order_by(Promotion.id.desc()).limit(1))
+        last = session.scalar(promotions.order_by(Promotion.id.desc()).limit(1))
         session.delete(last or abort(409, "No model has been promoted, so there is none to undo."))
         audit.record(session, f"rolled back the {body.kind} model in", study)
     return reply(
-        InUse(model=submission.promoted(reader(), study.id).get((body.kind, body.species)))
+        DefaultModel(model=submission.promoted(reader(), study.id).get((body.kind, body.species)))
     )

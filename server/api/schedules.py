@@ -1,4 +1,4 @@
-"""Folders that are analysed at night, and what the night gave."""
+"""Schedules, which analyse a watched folder each night, and the morning table of results."""
 
 from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta
@@ -28,20 +28,20 @@ Address = Annotated[schemas.Text, Field(pattern=r"^([\w.+'-]+@[\w.-]+(, ?|$))*$"
 
 
 class NewSchedule(schemas.Request):
-    folder: schemas.Folder = Field(description="On the server, under an allowed folder.")
+    folder: schemas.Folder = Field(description="A path on the server, inside an allowed folder.")
     kind: schemas.Kind
-    parameters: dict[str, Any] = Field(description="As for a job, with the species.")
-    night: Window | None = Field(None, description="Such as 22:00-06:00. By default, the lab's.")
-    microscope: schemas.Text = Field("", description="The name of a saved profile.")
-    email: Address = Field("", description="Who gets the morning's table.")
+    parameters: dict[str, Any] = Field(description="The analysis's settings, including species.")
+    night: Window | None = Field(None, description="Such as 22:00-06:00. Default: the lab's.")
+    microscope: schemas.Text = Field("", description="The name of a saved microscope profile.")
+    email: Address = Field("", description="Comma-separated recipients of the morning table.")
 
 
 class ScheduleChange(schemas.Request):
-    folder: schemas.Folder | None = Field(None, description="Where the folder has moved to.")
+    folder: schemas.Folder | None = Field(None, description="The folder's new path, if it moved.")
     parameters: dict[str, Any] | None = Field(
-        None, description="All of them, as when it was added. Its samples are analysed again."
+        None, description="The complete new settings. A change analyses the samples again."
     )
-    microscope: schemas.Text = Field("", description="A saved profile, with the parameters.")
+    microscope: schemas.Text = Field("", description="A saved profile. It needs `parameters` too.")
     night: Window | None = None
     email: Address | None = None
     is_paused: bool | None = None
@@ -55,30 +55,29 @@ class ScheduleRecord(schemas.Record):
     night: str
     email: str
     is_paused: bool
-    notes: list[str] = Field(description="Files that wait, or that something is wrong with.")
+    notes: list[str] = Field(description="Messages about files that are waiting or faulty.")
 
 
 class Schedules(BaseModel):
     schedules: list[ScheduleRecord]
 
 
-class Morning(schemas.Request):
+class MorningQuery(schemas.Request):
     day: Annotated[date, Field(ge=date(2000, 1, 1), le=date(2999, 1, 1))] | None = Field(
         None, description="The day on which the night ended. By default, today."
     )
 
     @property
-    def chosen(self) -> date:
+    def last_day(self) -> date:
         return self.day or datetime.now(lab().settings.time_zone).date()
 
     def jobs(self) -> Sequence[Job]:
-        """From noon the day before until noon or, for today, until now."""
+        """List the jobs from noon the day before until noon on the day, or until now if today."""
         zone = lab().settings.time_zone
-        start, end = (
-            as_time(datetime.combine(self.chosen - timedelta(back), time(12), zone).timestamp())
-            for back in (1, 0 if self.chosen < datetime.now(zone).date() else -1)
-        )
-        reported = morning.of_night(start, end, self.chosen == datetime.now(zone).date())
+        noon, today = datetime.combine(self.last_day, time(12), zone), datetime.now(zone).date()
+        start = as_time((noon - timedelta(1)).timestamp())
+        end = as_time((noon + timedelta(self.last_day >= today)).timestamp())
+        reported = morning.jobs_to_report(start, end, self.last_day == today)
         query = access.visible(Job).where(reported).order_by(Job.sample_id, Job.id)
         return reader().scalars(query.options(joinedload(Job.sample))).all()
 
@@ -86,10 +85,8 @@ class Morning(schemas.Request):
 @api.get("/studies/<int:id>/schedules", responses={200: Schedules})
 def list_schedules(path: ById) -> Reply:
     """List a study's schedules."""
-    own = select(Schedule).where(Schedule.study_id == access.get(Study, path.id).id)
-    return reply(
-        Schedules.model_validate({"schedules": reader().scalars(own.order_by(Schedule.id))})
-    )
+    query = select(Schedule).filter_by(study_id=access.get(Study, path.id).id).order_by(Schedule.id)
+    return reply(Schedules.model_validate({"schedules": reader().scalars(query)}))
 
 
 @api.post("/studies/<int:id>/schedules", responses={201: ScheduleRecord})
@@ -100,7 +97,7 @@ def add_schedule(path: ById, body: NewSchedule) -> Reply:
     schedule = Schedule(
         study_id=study.id,
         user_id=user().id,
-        folder=_allowed(body.folder),
+        folder=_allowed_folder(body.folder),
         kind=body.kind,
         parameters=_parameters(study.id, body.kind, body.parameters, body.microscope),
         night=body.night or lab().settings.night,
@@ -120,34 +117,34 @@ def change_schedule(path: ById, body: ScheduleChange) -> Reply:
     changes = body.model_dump(exclude_none=True, exclude={"parameters", "microscope"})
     _check_mail(body.email)
     if body.folder is not None:
-        changes["folder"] = _allowed(body.folder)
+        changes["folder"] = _allowed_folder(body.folder)
     if body.parameters is not None:
         given = {"species": old.parameters["species"], **body.parameters}
         new = _parameters(old.study_id, old.kind, given, body.microscope)
-        if _meaning(new) != _meaning(old.parameters):
+        if _effective(new) != _effective(old.parameters):
             changes["parameters"] = new
     with lab().database.write() as session:
         change = update(Schedule).filter_by(id=old.id).values(changes | {"user_id": user().id})
         schedule = session.scalars(change.returning(Schedule)).one()
-        own = Job.sample_id.in_(select(Sample.id).filter_by(schedule_id=old.id))
-        waiting = update(Job).where(own, Job.night.is_not(None), Job.state.in_(UNFINISHED))
+        of_schedule = Job.sample_id.in_(select(Sample.id).filter_by(schedule_id=old.id))
+        waiting = update(Job).where(of_schedule, Job.night.is_not(None), Job.state.in_(UNFINISHED))
         session.execute(waiting.values(night=schedule.night, open_until=None))
         if schedule.folder != old.folder:
             _check_overlap(session, schedule)
-            reconciliation.release(session, old.id)
+            reconciliation.detach_samples(session, old.id)
         audit.record(session, "changed", schedule)
     return reply(ScheduleRecord.model_validate(schedule))
 
 
 @api.post("/schedules/<int:id>/archived", responses={204: None})
 def keep_archived(path: ById) -> Reply:
-    """Say that all files which have left the folder were archived, and still count."""
+    """Mark all files that have left the folder as archived, so that their results still count."""
     schedule = access.get(Schedule, path.id)
     lacking = select(File.sample_id).filter_by(presence="missing")
-    own = select(Sample.id).filter_by(schedule_id=schedule.id).where(Sample.id.in_(lacking))
+    samples = select(Sample.id).filter_by(schedule_id=schedule.id).where(Sample.id.in_(lacking))
     with lab().database.write() as session:
-        for sample_id in session.scalars(own.order_by(Sample.id)).all():
-            reconciliation.settle_missing(session, sample_id, still_count=True)
+        for sample_id in session.scalars(samples.order_by(Sample.id)).all():
+            reconciliation.resolve_missing(session, sample_id, still_count=True)
         audit.record(session, "kept the archived files of", schedule)
     return "", 204
 
@@ -159,20 +156,20 @@ def remove_schedule(path: ById) -> Reply:
     with lab().database.write() as session:
         session.get_one(Schedule, schedule.id, with_for_update=True)
         audit.record(session, "deleted", schedule)
-        reconciliation.release(session, schedule.id)
+        reconciliation.detach_samples(session, schedule.id)
         session.execute(delete(Schedule).where(Schedule.id == schedule.id))
     return "", 204
 
 
 @api.get("/morning.csv", responses={200: None})
-def morning_table(query: Morning) -> Reply:
+def morning_table(query: MorningQuery) -> Reply:
     """Download a night's counts and failures, one row for each sample."""
     content = morning.as_csv(morning.rows(reader(), query.jobs()))
-    return schemas.attachment(content.encode(), f"overnight-{query.chosen}.csv")
+    return schemas.attachment(content.encode(), f"overnight-{query.last_day}.csv")
 
 
-def _allowed(folder: str) -> str:
-    return str(folders.allowed(Path(folder), reader().scalars(select(Root.path))))
+def _allowed_folder(folder: str) -> str:
+    return str(folders.resolve_allowed(Path(folder), reader().scalars(select(Root.path))))
 
 
 def _parameters(study_id: int, kind: str, given: dict[str, Any], microscope: str) -> dict[str, Any]:
@@ -185,19 +182,18 @@ def _parameters(study_id: int, kind: str, given: dict[str, Any], microscope: str
     return parameters
 
 
-def _meaning(parameters: dict[str, Any]) -> dict[str, Any]:
-    """Without what has no effect, so that saving an untouched form analyses nothing again."""
+def _effective(parameters: dict[str, Any]) -> dict[str, Any]:
+    """Drop settings that have no effect, so that saving an unchanged form starts no analysis."""
     unused = {f"override_{name}" for name in UNITS if not parameters.get(name)}
     return {name: v for name, v in parameters.items() if name not in unused and v is not None}
 
 
 def _check_overlap(session: Session, schedule: Schedule) -> None:
     session.flush()
-    alike = select(Schedule.folder).filter_by(study_id=schedule.study_id, kind=schedule.kind)
-    for other in session.scalars(alike.where(Schedule.id != schedule.id)).all():
-        if Path(schedule.folder).is_relative_to(other) or Path(other).is_relative_to(
-            schedule.folder
-        ):
+    same_kind = select(Schedule.folder).filter_by(study_id=schedule.study_id, kind=schedule.kind)
+    folder = Path(schedule.folder)
+    for other in session.scalars(same_kind.where(Schedule.id != schedule.id)).all():
+        if folder.is_relative_to(other) or Path(other).is_relative_to(folder):
             abort(409, f"The study already watches {other}, and would analyse files twice.")
 
 

@@ -1,4 +1,4 @@
-"""What the API's routes share: the types of fields, and the forms of requests and replies."""
+"""Field types, base models and response helpers that the API's routes share."""
 
 from datetime import UTC, datetime
 from io import BytesIO
@@ -35,7 +35,7 @@ def reply(model: BaseModel, status: int = 200) -> Reply:
 
 
 def large_reply(content: object) -> Response:
-    """For many marks or points, which pydantic writes far faster than Flask does."""
+    """Make a JSON response with pydantic, which writes long lists far faster than Flask does."""
     return Response(to_json(content, inf_nan_mode="null"), mimetype="application/json")
 
 
@@ -65,8 +65,8 @@ Folder = Annotated[
 ]
 Kind = Annotated[str, AfterValidator(_known_kind), Field(json_schema_extra={"enum": [*ANALYSES]})]
 Value = TypeVar("Value")
-Blank: TypeAlias = Annotated[Value | None, BeforeValidator(lambda given: given or None)]
-"""A form sends a field that was left empty as empty text."""
+Blank: TypeAlias = Annotated[Value | None, BeforeValidator(lambda value: value or None)]
+"""An optional value. Empty text, which a form sends for a blank field, becomes None."""
 Time = Annotated[datetime, AfterValidator(lambda time: time.replace(tzinfo=UTC))]
 
 
@@ -89,15 +89,12 @@ class ById(BaseModel):
 
 class Page(Request):
     limit: int = Field(100, ge=1, le=1000)
-    before: Id = Field(10**9 - 1, description="Only records with a lower id; newest come first.")
+    before: Id = Field(10**9 - 1, description="List only records with a lower id, newest first.")
 
 
 class Search(Page):
-    q: Text = Field("", description="Only records that hold this text.")
+    q: Text = Field("", description="List only records that contain this text.")
 
     def matches(self, *columns: QueryableAttribute[str]) -> ColumnElement[bool]:
-        return (
-            or_(*(each.icontains(self.q, autoescape=True) for each in columns))
-            if self.q
-            else true()
-        )
+        conditions = (column.icontains(self.q, autoescape=True) for column in columns)
+        return or_(*conditions) if self.q else true()

@@ -47,8 +47,8 @@ class StudyRecord(schemas.Record):
 
 
 class StudyQuery(schemas.Search):
-    mine: bool = Field(False, description="Only studies that you may change.")
-    name: schemas.Text = Field("", description="Only studies with exactly this name.")
+    mine: bool = Field(False, description="List only studies that you may change.")
+    name: schemas.Text = Field("", description="List only studies with exactly this name.")
 
 
 class Studies(BaseModel):
@@ -92,9 +92,9 @@ def newest(
 @api.get("/studies", responses={200: Studies})
 def list_studies(query: StudyQuery) -> Reply:
     """List the studies that you may see."""
-    named = Study.name == query.name if query.name else query.matches(Study.name)
-    found = newest(Study, query, named, *([access.may_change()] if query.mine else []))
-    return reply(Studies.model_validate({"studies": found}))
+    matches = Study.name == query.name if query.name else query.matches(Study.name)
+    studies = newest(Study, query, matches, *([access.may_change()] if query.mine else []))
+    return reply(Studies.model_validate({"studies": studies}))
 
 
 @api.post("/studies", responses={201: StudyRecord})
@@ -114,7 +114,7 @@ def get_study(path: ById) -> Reply:
 @api.patch("/studies/<int:id>", responses={200: StudyRecord})
 def change_study(path: ById, body: StudyChange) -> Reply:
     """Rename a study, or open it to the lab."""
-    return reply(StudyRecord.model_validate(_changed(access.get(Study, path.id), body)))
+    return reply(StudyRecord.model_validate(_update(access.get(Study, path.id), body)))
 
 
 @api.delete("/studies/<int:id>", responses={204: None, 409: schemas.Problem})
@@ -128,8 +128,8 @@ def delete_study(path: ById) -> Reply:
 
 
 def members(study: Study) -> Sequence[User]:
-    own = select(User).join(Membership).where(Membership.study_id == study.id)
-    return reader().scalars(own.order_by(User.name)).all()
+    query = select(User).join(Membership).where(Membership.study_id == study.id)
+    return reader().scalars(query.order_by(User.name)).all()
 
 
 @api.get("/studies/<int:id>/members", responses={200: Members})
@@ -155,7 +155,7 @@ class ByMember(ById):
 
 @api.delete("/studies/<int:id>/members/<int:user_id>", responses={204: None})
 def remove_member(path: ByMember) -> Reply:
-    """Take a user out of a study. The last member stays."""
+    """Remove a member from a study. The last member cannot be removed."""
     study = access.get(Study, path.id)
     names = {member.id: member.name for member in members(study)}
     if path.user_id not in names:
@@ -171,9 +171,9 @@ def remove_member(path: ByMember) -> Reply:
 @api.get("/studies/<int:id>/samples", responses={200: Samples})
 def list_samples(path: ById, query: schemas.Search) -> Reply:
     """List a study's samples."""
-    fits = query.matches(Sample.name, Sample.subject, Sample.treatment_group)
-    found = newest(Sample, query, Sample.study_id == access.get(Study, path.id).id, fits)
-    return reply(Samples.model_validate({"samples": found}))
+    matches = query.matches(Sample.name, Sample.subject, Sample.treatment_group)
+    samples = newest(Sample, query, Sample.study_id == access.get(Study, path.id).id, matches)
+    return reply(Samples.model_validate({"samples": samples}))
 
 
 @api.post("/studies/<int:id>/samples", responses={201: SampleRecord})
@@ -198,7 +198,7 @@ def change_sample(path: ById, body: SampleChange) -> Reply:
     sample = access.get(Sample, path.id)
     if (typed := body.treatment_group) is not None:
         body.treatment_group = group_spelling(reader(), sample.study_id, typed, sample.id)
-    return reply(SampleRecord.model_validate(_changed(sample, body)))
+    return reply(SampleRecord.model_validate(_update(sample, body)))
 
 
 @api.delete("/samples/<int:id>", responses={204: None, 409: schemas.Problem})
@@ -211,7 +211,7 @@ def delete_sample(path: ById) -> Reply:
     return "", 204
 
 
-def _changed(record: Study | Sample, body: schemas.Request) -> object:
+def _update(record: Study | Sample, body: schemas.Request) -> object:
     with lab().database.write() as session:
         stored = session.get_one(type(record), record.id)
         for name, value in body.model_dump(exclude_none=True).items():

@@ -1,1 +1,1 @@
-"""Who is asking, what they may do, and the log of what they did."""
+"""User accounts, login, access to studies, and the audit log."""

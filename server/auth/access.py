@@ -1,7 +1,7 @@
-"""The one check on who may see a study, and who may change it.
+"""Decide who may see a study, and who may change it.
 
-To anyone who may not see a study, its records do not exist. A study that is open to the lab can be
-seen by all, but only its members and administrators get past a request that changes something.
+Members and administrators may do both. If a study is open to the lab, other users may see it but
+not change it. Otherwise they get a 404 response for its records, as if those did not exist.
 """
 
 from typing import Any, TypeVar
@@ -46,26 +46,25 @@ def visible(table: type[Record]) -> Select[Record]:
     return query.where(Study.is_open | may_change())
 
 
-def get(table: type[Record], key: int) -> Record:
-    found = (
-        reader().execute(visible(table).add_columns(may_change()).where(table.id == key)).first()
-    )
-    if found is None:
+def get(table: type[Record], record_id: int) -> Record:
+    query = visible(table).add_columns(may_change()).where(table.id == record_id)
+    row = reader().execute(query).first()
+    if row is None:
         noun = table.__name__.removeprefix("Group").lower()
         raise NotFound(f"There is no such {noun}, or it is not shared with you.")
-    if request.method not in ("GET", "HEAD") and not found[1]:
+    if request.method not in ("GET", "HEAD") and not row[1]:
         raise Forbidden("Only the study's members can change it. Ask one of them to add you.")
-    record: Record = found[0]
+    record: Record = row[0]
     return record
 
 
 def result(job_id: int, input_id: int) -> tuple[Job, JobInput]:
-    """An input that a finished job has a result for."""
-    job, used = get(Job, job_id), reader().get(JobInput, input_id)
+    """Return a finished analysis and one of its inputs, or raise 404 if that has no result."""
+    job, job_input = get(Job, job_id), reader().get(JobInput, input_id)
     has_result = job.results_folder and job.action == "analyse"
-    if not has_result or used is None or used.job_id != job.id or used.error:
+    if not has_result or job_input is None or job_input.job_id != job.id or job_input.error:
         raise NotFound("The job has no result for that input.")
-    return job, used
+    return job, job_input
 
 
 def require_admin() -> None:

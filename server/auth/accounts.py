@@ -24,7 +24,7 @@ def add_user(session: Session, name: str, password: str, is_admin: bool) -> User
         raise InputError(f"A user name has 1 to {_LONGEST_NAME} printable characters.")
     if find_user(session, name):
         raise InputError(f"The user {name} exists already. Choose another name.")
-    user = User(name=name, password_hash=_hashed(password), is_admin=is_admin)
+    user = User(name=name, password_hash=_hash_password(password), is_admin=is_admin)
     audit.record(session, "added", f"{'administrator' if is_admin else 'user'} {name}")
     session.add(user)
     if is_admin:
@@ -34,22 +34,22 @@ def add_user(session: Session, name: str, password: str, is_admin: bool) -> User
 
 
 def set_password(session: Session, user: User, password: str) -> None:
-    """This ends the user's logins, and forgives the wrong passwords that locked them out."""
-    user.password_hash = _hashed(password)
+    """Set a new password, end the user's logins, and lift any lockout."""
+    user.password_hash = _hash_password(password)
     end_logins(session, user)
     session.execute(delete(LoginAttempt).filter_by(name_sha256=name_digest(user.name)))
     audit.record(session, "changed the password of", f"user {user.name}")
 
 
 def name_digest(name: str) -> str:
-    """What attempts to log in are counted under."""
+    """Return the hash of a user name, under which its failed logins are counted."""
     return _digest(folded(name.strip()))
 
 
 def add_login(session: Session, user: User) -> str:
-    """Return the secret for the browser's cookie.
+    """Store a new login, and return the secret for the browser's cookie.
 
-    It opens nothing if the user was given a new password, or shut out, since `user` was read.
+    The secret is not valid if the user was deactivated or got a new password after `user` was read.
     """
     secret = secrets.token_urlsafe(32)
     unchanged = select(User.id).filter_by(id=user.id, password_hash=user.password_hash)
@@ -59,8 +59,8 @@ def add_login(session: Session, user: User) -> str:
 
 
 def user_with_login(session: Session, secret: str) -> User | None:
-    owner = select(User).join(Login).where(Login.sha256 == _digest(secret), User.is_active)
-    return session.scalar(owner.where(Login.created_at > utc_now() - LOGIN_LIFETIME))
+    query = select(User).join(Login).where(Login.sha256 == _digest(secret), User.is_active)
+    return session.scalar(query.where(Login.created_at > utc_now() - LOGIN_LIFETIME))
 
 
 def end_login(session: Session, secret: str) -> None:
@@ -73,15 +73,15 @@ def end_logins(session: Session, user: User) -> None:
 
 
 def find_user(session: Session, name: str) -> User | None:
-    """Letter case and surrounding spaces do not matter."""
+    """Find a user by name, ignoring letter case and surrounding spaces."""
     name = folded(name.strip())
     return session.scalar(select(User).where(User.name == name)) if name.isprintable() else None
 
 
 def user_with_password(session: Session, name: str, password: str) -> User | None:
-    """An unknown name takes as long as a wrong password, so that names cannot be probed."""
+    """Check a password. An unknown name takes just as long, so timing reveals no user names."""
     user = find_user(session, name)
-    is_right = check_password_hash(user.password_hash if user else _decoy(), password)
+    is_right = check_password_hash(user.password_hash if user else _dummy_password_hash(), password)
     return user if is_right and user and user.is_active else None
 
 
@@ -96,12 +96,12 @@ def add_token(session: Session, user: User, label: str) -> tuple[Token, str]:
 
 
 def user_with_token(session: Session, secret: str) -> User | None:
-    owner = select(User).join(Token).where(Token.sha256 == _digest(secret), User.is_active)
-    return session.scalar(owner)
+    query = select(User).join(Token).where(Token.sha256 == _digest(secret), User.is_active)
+    return session.scalar(query)
 
 
 def new_setup_link(session: Session) -> str | None:
-    """A secret that replaces any earlier one, unless there is an administrator already."""
+    """Replace the setup link and return its secret, or None if an administrator exists."""
     if session.scalar(select(User.id).where(User.is_admin).limit(1)):
         return None
     secret = secrets.token_hex(24)
@@ -111,11 +111,11 @@ def new_setup_link(session: Session) -> str | None:
 
 
 def is_setup_link(session: Session, secret: str) -> bool:
-    """In a transaction, this also holds the link against a second use."""
+    """Check a setup link's secret, and lock its row so that it cannot be used twice."""
     return session.get(SetupLink, _digest(secret), with_for_update=True) is not None
 
 
-def _hashed(password: str) -> str:
+def _hash_password(password: str) -> str:
     if len(password) < SHORTEST_PASSWORD:
         raise InputError(f"The password is too short. Use {SHORTEST_PASSWORD} characters or more.")
     return generate_password_hash(password)
@@ -126,5 +126,5 @@ def _digest(secret: str) -> str:
 
 
 @cache
-def _decoy() -> str:
+def _dummy_password_hash() -> str:
     return generate_password_hash(secrets.token_hex())

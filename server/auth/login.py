@@ -1,4 +1,4 @@
-"""Who is asking. Every route needs a user unless it is marked `public`."""
+"""Identify the user by token or cookie. Every route needs one unless it is marked `public`."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -46,8 +46,8 @@ def install(app: Flask) -> None:
     def identify() -> ResponseReturnValue | None:
         if (request.endpoint or "").endswith(("static", "healthz")):
             return None
-        given = request.authorization
-        token = (given.token or "") if given and given.type == "bearer" else None
+        credentials = request.authorization
+        token = (credentials.token or "") if credentials and credentials.type == "bearer" else None
         if token is not None:
             g.user = accounts.user_with_token(reader(), token)
         else:
@@ -62,13 +62,13 @@ def install(app: Flask) -> None:
                     www_authenticate=WWWAuthenticate("bearer"),
                 )
             return redirect(url_for("account.log_in", next=request.path))
-        if token is None or g.user is None:  # a browser sends cookies by itself, but no token
+        if token is None or g.user is None:  # a valid token cannot come from another site
             _check_csrf_header() if wants_json() else csrf.protect()
         return None
 
 
 def _check_csrf_header() -> None:
-    """`CSRFProtect` would read the body first, and refuse an upload as too large for a form."""
+    """Check only the header. `CSRFProtect` would parse the body, and refuse a large upload."""
     if request.method not in ("GET", "HEAD", "OPTIONS"):
         try:
             validate_csrf(request.headers.get("X-CSRFToken"))

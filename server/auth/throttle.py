@@ -11,29 +11,31 @@ from server.context import lab, reader
 from workers.store.tables import LoginAttempt, User, utc_now
 
 _MINUTES = 15
-_PAIR, _NAME, _ADDRESS = 5, 30, 60
-"""Failures allowed for a name from one address, for a name, and from an address."""
+_MAX_FAILURES = 5, 30, 60
+"""The failures allowed for one name from one address, for one name, and from one address."""
 
 
-def checked_user(name: str, password: str) -> User | None:
-    """An attempt counts before the password is checked, so that many at once gain nothing."""
+def authenticate(name: str, password: str) -> User | None:
+    """Return the user if the password is right, or raise 429 after too many wrong ones."""
     digest = accounts.name_digest(name)
     attempt = LoginAttempt(name_sha256=digest, address=request.remote_addr or "")
-    named, here = LoginAttempt.name_sha256 == digest, LoginAttempt.address == attempt.address
-    counts = select(*(func.count().filter(own) for own in (named & here, named, here)))
+    same_name = LoginAttempt.name_sha256 == digest
+    same_address = LoginAttempt.address == attempt.address
+    counts = select(*map(func.count().filter, (same_name & same_address, same_name, same_address)))
     counts = counts.where(LoginAttempt.created_at > utc_now() - timedelta(minutes=_MINUTES))
 
-    def refuse_past(own: int) -> None:
-        failures = zip(reader().execute(counts).one(), (_PAIR, _NAME, _ADDRESS), strict=True)
-        if any(count - own >= most for count, most in failures):
+    def enforce_limits(ignored: int) -> None:
+        failures = zip(reader().execute(counts).one(), _MAX_FAILURES, strict=True)
+        if any(count - ignored >= limit for count, limit in failures):
             message = f"There were too many wrong passwords. Try again in {_MINUTES} minutes."
             raise TooManyRequests(message, retry_after=60 * _MINUTES)
 
-    refuse_past(0)
+    # The attempt is stored before the password is checked, so parallel guesses all count.
+    enforce_limits(0)
     with lab().database.write() as session:
         session.add(attempt)
-    refuse_past(1)
-    if known := accounts.user_with_password(reader(), name, password):
+    enforce_limits(1)
+    if user := accounts.user_with_password(reader(), name, password):
         with lab().database.write() as session:
-            session.execute(delete(LoginAttempt).where(named & here))
-    return known
+            session.execute(delete(LoginAttempt).where(same_name & same_address))
+    return user

@@ -1,4 +1,4 @@
-"""The side of the API that `gametrics submit` speaks."""
+"""The HTTP client that `gametrics submit` uses to upload files, run a job and get its results."""
 
 import time
 from base64 import b64encode
@@ -12,10 +12,10 @@ import httpx
 from workers.core.errors import InputError
 from workers.core.progress import Progress
 
-_PATIENCE_S = 600
-"""How long a server that has answered before may stay away."""
+_RETRY_FOR_S = 600
+"""For how many seconds a request is retried, once the server has answered an earlier one."""
 _CHUNK_BYTES = 2**23
-_TRY_AGAIN = (408, 423, 502, 503, 504)
+_RETRY_STATUSES = (408, 423, 502, 503, 504)
 
 
 class Client:
@@ -39,44 +39,44 @@ class Client:
         self._http.close()
 
     def add_sample(self, study: str, name: str, species: str, subject: str, group: str) -> int:
-        known = self._send("GET", "studies", params={"name": study, "mine": True}).json()["studies"]
-        found = known[0] if known else self._send("POST", "studies", json={"name": study}).json()
+        mine = self._send("GET", "studies", params={"name": study, "mine": True}).json()["studies"]
+        record = mine[0] if mine else self._send("POST", "studies", json={"name": study}).json()
         sample = {"name": name, "species": species, "subject": subject, "treatment_group": group}
-        return int(self._send("POST", f"studies/{found['id']}/samples", json=sample).json()["id"])
+        return int(self._send("POST", f"studies/{record['id']}/samples", json=sample).json()["id"])
 
     def upload(
-        self, sample_id: int, inputs: Mapping[str, Sequence[Path]], show: Progress
+        self, sample_id: int, inputs: Mapping[str, Sequence[Path]], progress: Progress
     ) -> dict[str, int]:
         """Send the files of each input, and return the id of each input's first file."""
-        every = [path for paths in inputs.values() for path in paths]
-        is_flat = len({path.name.casefold() for path in every}) == len(every) == len(inputs)
-        stored: dict[str, str] = {}
-        wanted: dict[str, Path] = {}
+        all_paths = [path for paths in inputs.values() for path in paths]
+        is_flat = len({path.name.casefold() for path in all_paths}) == len(all_paths) == len(inputs)
+        first_names: dict[str, str] = {}
+        files: dict[str, Path] = {}
         for number, (name, paths) in enumerate(inputs.items(), 1):
             folder = "" if is_flat else f"{number}/"
-            own = {folder + path.relative_to(paths[0].parent).as_posix(): path for path in paths}
-            stored[name] = next(iter(own))
-            wanted |= own
-        sent, total = dict.fromkeys(wanted, 0), sum(path.stat().st_size for path in wanted.values())
+            named = {folder + path.relative_to(paths[0].parent).as_posix(): path for path in paths}
+            first_names[name] = next(iter(named))
+            files |= named
+        sent, total = dict.fromkeys(files, 0), sum(path.stat().st_size for path in files.values())
 
         def send(name: str) -> int:
-            size = wanted[name].stat().st_size
+            size = files[name].stat().st_size
             encoded = b64encode(name.encode(errors="backslashreplace")).decode()
-            about = {"Upload-Length": str(size), "Upload-Metadata": f"filename {encoded}"}
-            begun = self._send("POST", f"samples/{sample_id}/files", repeat=True, headers=about)
-            file_id = int(begun.headers["Location"].rpartition("/")[2])
-            with wanted[name].open("rb") as file:
+            headers = {"Upload-Length": str(size), "Upload-Metadata": f"filename {encoded}"}
+            created = self._send("POST", f"samples/{sample_id}/files", repeat=True, headers=headers)
+            file_id = int(created.headers["Location"].rpartition("/")[2])
+            with files[name].open("rb") as file:
                 while sent[name] < size:
                     file.seek(sent[name])
                     if not (chunk := file.read(min(_CHUNK_BYTES, size - sent[name]))):
                         raise InputError(f"{file.name}: It shrank while it was sent. Try again.")
                     sent[name] = self._append(file_id, sent[name], chunk)
-                    show(sum(sent.values()) / total)
+                    progress(sum(sent.values()) / total)
             return file_id
 
         with ThreadPoolExecutor(3) as pool:
-            ids = dict(zip(wanted, pool.map(send, wanted), strict=True))
-        return {name: ids[stored[name]] for name in inputs}
+            ids = dict(zip(files, pool.map(send, files), strict=True))
+        return {name: ids[first_names[name]] for name in inputs}
 
     def start(
         self,
@@ -87,26 +87,19 @@ class Client:
         files: Mapping[str, int],
         **options: object,
     ) -> Any:
-        chosen = [{"id": key, "name": name} for name, key in files.items()]
-        job = {
-            "sample_id": sample_id,
-            "kind": kind,
-            "action": action,
-            "parameters": parameters,
-            "files": chosen,
-            **options,
-        }
-        return self._send("POST", "jobs", json=job).json()
+        inputs = [{"id": file_id, "name": name} for name, file_id in files.items()]
+        job = {"sample_id": sample_id, "kind": kind, "action": action, "parameters": parameters}
+        return self._send("POST", "jobs", json={**job, "files": inputs, **options}).json()
 
-    def wait(self, job_id: int, show: Progress) -> Any:
+    def wait(self, job_id: int, progress: Progress) -> Any:
         pause_s = 0.05
         while not (job := self._send("GET", f"jobs/{job_id}").json())["finished_at"]:
-            show(job["progress"])
+            progress(job["progress"])
             time.sleep(pause_s := min(pause_s * 1.05, 2))
         return job
 
     def download(self, job: Any, out: Path) -> None:
-        """Nothing is written until everything has arrived."""
+        """Save a job's output files in `out`. None is written until all have arrived."""
         address = f"jobs/{job['id']}/results"
         files = {
             name: self._send("GET", f"{address}/{name}").content
@@ -117,26 +110,26 @@ class Client:
 
     def _append(self, file_id: int, offset: int, chunk: bytes) -> int:
         address = f"files/{file_id}"
-        about = {"Upload-Offset": str(offset), "Content-Type": "application/offset+octet-stream"}
-        answer = self._send("PATCH", address, repeat=True, allow=409, headers=about, content=chunk)
-        if answer.status_code == 409:  # some of it arrived before the connection broke
-            answer = self._send("GET", address)
-        return int(answer.headers["Upload-Offset"])
+        headers = {"Upload-Offset": str(offset), "Content-Type": "application/offset+octet-stream"}
+        reply = self._send("PATCH", address, repeat=True, allow=409, headers=headers, content=chunk)
+        if reply.status_code == 409:  # part of the chunk arrived before the connection broke
+            reply = self._send("GET", address)
+        return int(reply.headers["Upload-Offset"])
 
     def _send(
         self, method: str, address: str, repeat: bool = False, allow: int = 0, **options: Any
     ) -> httpx.Response:
-        """A request that may have arrived is sent again only if it reads, or if `repeat`."""
-        deadline = time.monotonic() + _PATIENCE_S * self._has_answered
+        """Send with retries. If it may have arrived, only a GET or a `repeat` is sent again."""
+        deadline = time.monotonic() + _RETRY_FOR_S * self._has_answered
         while True:
             try:
-                answer = self._http.request(method, address, **options)
+                reply = self._http.request(method, address, **options)
             except httpx.TransportError as error:
                 cause, arrived = str(error), not isinstance(error, httpx.ConnectError)
             else:
-                if answer.status_code not in _TRY_AGAIN:
-                    return self._checked(answer, allow)
-                cause, arrived = answer.reason_phrase, answer.status_code != 503
+                if reply.status_code not in _RETRY_STATUSES:
+                    return self._validated(reply, allow)
+                cause, arrived = reply.reason_phrase, reply.status_code != 503
             if time.monotonic() > deadline or (arrived and not repeat and method != "GET"):
                 raise InputError(
                     f"{self._url}: The server did not answer ({cause.rstrip('.')}). "
@@ -144,11 +137,11 @@ class Client:
                 )
             time.sleep(0.5)
 
-    def _checked(self, answer: httpx.Response, allow: int) -> httpx.Response:
-        is_json = answer.headers.get("Content-Type") == "application/json"
-        if answer.status_code == allow or (answer.is_success and (is_json or self._has_answered)):
+    def _validated(self, reply: httpx.Response, allow: int) -> httpx.Response:
+        is_json = reply.headers.get("Content-Type") == "application/json"
+        if reply.status_code == allow or (reply.is_success and (is_json or self._has_answered)):
             self._has_answered = True
-            return answer
-        cause = answer.json().get("error") if is_json else None
-        other = f"This is not Gametrics's address (HTTP {answer.status_code}). Check --url."
-        raise InputError(f"{self._url}: {cause or other}")
+            return reply
+        cause = reply.json().get("error") if is_json else None
+        fallback = f"This is not Gametrics's address (HTTP {reply.status_code}). Check --url."
+        raise InputError(f"{self._url}: {cause or fallback}")

@@ -1,4 +1,4 @@
-"""What a command shows while it works, and when it ends."""
+"""A command's progress bar, and the summary that it prints at the end."""
 
 import sys
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from workers.core.summary import Summary
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Progress]:
-    """Drawn only on a terminal, so that a log holds refusals alone."""
+    """Show a progress bar if standard error is a terminal. A log file gets only error messages."""
     from rich import console, progress
 
     stderr = console.Console(stderr=True)

@@ -14,9 +14,9 @@ def doctor(data: Path | None) -> int:
     from server.runtime.health import examine
 
     failed = False
-    for is_well, finding in examine(open_lab(data=data)):
-        click.echo(f"{'ok  ' if is_well else 'FAIL'} {finding}")
-        failed |= not is_well
+    for is_ok, finding in examine(open_lab(data=data)):
+        click.echo(f"{'ok  ' if is_ok else 'FAIL'} {finding}")
+        failed |= not is_ok
     return int(failed)
 
 
@@ -47,11 +47,11 @@ def restore(folder: Path, data: Path | None, allow_missing: bool) -> None:
     from workers.store import backup
 
     target = server_settings(data=data).data
-    nearest = next(path for path in (target, *target.parents) if path.exists())
-    with backup.verified(folder, nearest, allow_missing) as checked:
+    existing_parent = next(path for path in (target, *target.parents) if path.exists())
+    with backup.verified(folder, existing_parent, allow_missing) as verified:
         lab = open_lab(data=data)
-        backup.restore(checked, lab.database, lab.disk)
-    _list_faults(checked.faults)
+        backup.restore(verified, lab.database, lab.disk)
+    _list_faults(verified.faults)
     click.echo(f"Restored to {lab.disk.root}")
 
 

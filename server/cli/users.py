@@ -32,9 +32,9 @@ def add(name: str, password_stdin: bool, admin: bool, data: Path | None) -> None
     """Add a user."""
     from server.auth import accounts
 
-    typed = _ask(password_stdin)
+    new_password = _read_password(password_stdin)
     with open_lab(data=data).database.write() as session:
-        accounts.add_user(session, name, typed, admin)
+        accounts.add_user(session, name, new_password, admin)
 
 
 @user.command()
@@ -45,9 +45,9 @@ def password(name: str, password_stdin: bool, data: Path | None) -> None:
     """Set a user's password, which logs them out everywhere and lifts a lockout."""
     from server.auth import accounts
 
-    typed = _ask(password_stdin)
+    new_password = _read_password(password_stdin)
     with open_lab(data=data).database.write() as session:
-        accounts.set_password(session, _named(session, name), typed)
+        accounts.set_password(session, _find_user(session, name), new_password)
 
 
 @user.command()
@@ -58,19 +58,19 @@ def token(name: str, data: Path | None) -> None:
     from server.auth import accounts
 
     with open_lab(data=data).database.write() as session:
-        _, secret = accounts.add_token(session, _named(session, name), "Command line")
+        _, secret = accounts.add_token(session, _find_user(session, name), "Command line")
     click.echo(secret)
 
 
-def _ask(from_stdin: bool) -> str:
+def _read_password(from_stdin: bool) -> str:
     if from_stdin:
         return sys.stdin.readline().rstrip("\r\n")
     return str(click.prompt("Password", hide_input=True, confirmation_prompt=True))
 
 
-def _named(session: "Session", name: str) -> "User":
+def _find_user(session: "Session", name: str) -> "User":
     from server.auth import accounts
 
-    if not (found := accounts.find_user(session, name)):
+    if not (account := accounts.find_user(session, name)):
         raise click.ClickException(f"There is no user {name}. Add one: gametrics user add.")
-    return found
+    return account

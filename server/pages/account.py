@@ -20,13 +20,13 @@ def log_in() -> ResponseReturnValue:
     error = None
     if request.method == "POST":
         form = request.form
-        if known := throttle.checked_user(form["name"], form["password"]):
-            login.log_in(known)
-            wanted = request.args.get("next", "")
-            return redirect(wanted if re.fullmatch(r"(/\w+)+", wanted) else url_for("study.home"))
+        if authenticated := throttle.authenticate(form["name"], form["password"]):
+            login.log_in(authenticated)
+            target = request.args.get("next", "")
+            return redirect(target if re.fullmatch(r"(/\w+)+", target) else url_for("study.home"))
         error = "The name or the password is wrong."
-    is_new = reader().scalar(select(User.id).limit(1)) is None
-    return render_template("login.html", error=error, is_new=is_new), 401 if error else 200
+    has_no_users = reader().scalar(select(User.id).limit(1)) is None
+    return render_template("login.html", error=error, is_new=has_no_users), 401 if error else 200
 
 
 @pages.post("/logout")

@@ -1,4 +1,4 @@
-"""What the forms of the analyses offer besides their own settings."""
+"""The models and microscope profiles that a user can choose from in an analysis's form."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -22,13 +22,13 @@ class Choices:
 
 
 def form_choices(study: Study) -> Choices:
-    makers = access.visible(Job).where(Job.made_model).options(defer(Job.summary))
+    training_jobs = access.visible(Job).where(Job.made_model).options(defer(Job.summary))
     models = defaultdict(list)
-    for job in reader().scalars(makers.order_by(Job.id.desc()).limit(200)):
-        about = f"{job.parameters['species']}, {job.study.name}, {job.created_at:%Y-%m-%d}"
-        models[job.kind].append((f"job-{job.id}", about))
+    for job in reader().scalars(training_jobs.order_by(Job.id.desc()).limit(200)):
+        description = f"{job.parameters['species']}, {job.study.name}, {job.created_at:%Y-%m-%d}"
+        models[job.kind].append((f"job-{job.id}", description))
     promoted = submission.promoted(reader(), study.id)
-    for (kind, species), name in promoted.items():  # it may be of a study that the user cannot see
+    for (kind, species), name in promoted.items():  # its study may be hidden from this user
         if name.startswith("job-") and name not in dict(models[kind]):
             models[kind].append((name, f"{species}, promoted"))
     microscopes = reader().scalars(select(Microscope).order_by(Microscope.name)).all()

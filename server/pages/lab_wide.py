@@ -1,11 +1,11 @@
-"""The pages about the whole lab: the night's work, and those for administrators."""
+"""Pages that belong to no study: the morning table, microscopes, and administration."""
 
 from datetime import timedelta
 
 from flask import Blueprint, render_template, request
 from sqlalchemy import select
 
-from server.api.schedules import Morning
+from server.api.schedules import MorningQuery
 from server.auth import access, accounts
 from server.context import lab, reader
 from server.pages.listing import listing
@@ -19,8 +19,8 @@ pages = Blueprint("lab", __name__)
 
 @pages.get("/morning")
 def night() -> str:
-    chosen = Morning.model_validate(request.args.to_dict())
-    jobs = chosen.jobs()
+    query = MorningQuery.model_validate(request.args.to_dict())
+    jobs = query.jobs()
     headings = {
         key: job.summary["headings"][key]
         for job in jobs
@@ -30,7 +30,7 @@ def night() -> str:
     }
     return render_template(
         "morning.html",
-        day=chosen.chosen,
+        day=query.last_day,
         one_day=timedelta(1),
         rows=morning.rows(reader(), jobs),
         headings=headings,
@@ -40,8 +40,8 @@ def night() -> str:
 
 @pages.get("/microscopes")
 def microscopes() -> str:
-    found = reader().scalars(select(Microscope).order_by(Microscope.name)).all()
-    return render_template("microscopes.html", microscopes=found)
+    profiles = reader().scalars(select(Microscope).order_by(Microscope.name)).all()
+    return render_template("microscopes.html", microscopes=profiles)
 
 
 @pages.get("/status")

@@ -22,9 +22,9 @@ class Listing:
     has_more: bool
 
 
-def listing(query: Select[*tuple[Any, ...]], *searched: QueryableAttribute[str]) -> Listing:
+def listing(query: Select[*tuple[Any, ...]], *search_columns: QueryableAttribute[str]) -> Listing:
     search = Search.model_validate({"q": request.args.get("q", "")})
     page = min(max(request.args.get("page", 1, int), 1), 10**6)
-    found = query.where(search.matches(*searched)).offset((page - 1) * _ROWS).limit(_ROWS + 1)
-    rows = [row if len(row) > 1 else row[0] for row in reader().execute(found)]
+    paged = query.where(search.matches(*search_columns)).offset((page - 1) * _ROWS).limit(_ROWS + 1)
+    rows = [row if len(row) > 1 else row[0] for row in reader().execute(paged)]
     return Listing(rows[:_ROWS], search.q, page, len(rows) > _ROWS)

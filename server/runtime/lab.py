@@ -38,13 +38,13 @@ class Lab:
 
     @staticmethod
     def exists(settings: Settings) -> bool:
-        """Whether a server has used this data folder and database. Looking creates nothing."""
+        """Whether a server has used this data folder and database. Nothing is created."""
         with _connected(settings) as database:
             if database.is_sqlite and not Path(database.engine.url.database or "").is_file():
                 return False
             if not database.revision():
                 return False
-            # Any command makes empty tables, but only the portal makes the key.
+            # Any command makes empty tables, but only the portal makes secret.key.
             if (settings.data / "secret.key").exists():
                 return True
             with database.read() as session:

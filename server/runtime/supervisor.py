@@ -22,14 +22,14 @@ _RESTART_AFTER_S = 3
 
 
 def supervise(lab: Lab) -> None:
-    stops: list[int] = []
+    stop_signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda received, _: stops.append(received))
+        signal.signal(number, lambda received, _: stop_signals.append(received))
     # The embedded broker makes its tables on first use, which two processes must not do at once.
     for queue in QUEUES:
         lab.wake(queue, 1)
 
-    # The socket is held here, so that requests wait while the portal starts or restarts.
+    # This process keeps the socket open, so requests wait while the portal starts or restarts.
     with listen(lab) as listener:
         commands = {"web": [f"--socket={listener.fileno()}"], "worker": [], "scheduler": []}
 
@@ -45,10 +45,10 @@ def supervise(lab: Lab) -> None:
 
         children = {name: start(name) for name in commands}
         try:
-            while not stops:
+            while not stop_signals:
                 for name, (process, started) in children.items():
-                    rested = time.monotonic() - started > _RESTART_AFTER_S
-                    if process.poll() is not None and rested and not stops:
+                    may_restart = time.monotonic() - started > _RESTART_AFTER_S
+                    if process.poll() is not None and may_restart and not stop_signals:
                         log.warning("The %s ended (%d); restarting it", name, process.returncode)
                         children[name] = start(name)
                 time.sleep(0.1)

@@ -18,26 +18,26 @@ if TYPE_CHECKING:
     from flask import Flask
 
 SILENCE_S = 30
-"""A request whose bytes stop coming for this long is given up."""
+"""A request is dropped if no bytes arrive for this many seconds."""
 
 
 def listen(lab: Lab) -> socket.socket:
     """Open the port and print its address, with the setup link if there is no administrator."""
     host, port = lab.settings.host, lab.settings.port
-    family, shown = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    family, url_host = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
     try:
         listener = socket.create_server((host, port), family=family, backlog=1024)
     except OSError as error:
         cause = (error.strerror or "").partition(" (")[0]
-        raise InputError(f"{shown}:{port}: {cause}. Choose another --port or --host.") from error
-    # Without this, an answer waits 40 ms between its headers and its body.
+        raise InputError(f"{url_host}:{port}: {cause}. Choose another --port or --host.") from error
+    # Without this, a response waits 40 ms between its headers and its body.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    # Without this, a connection that died without a word would keep its upload locked for ever.
+    # Without this, a connection that broke silently would keep its upload locked for ever.
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", SILENCE_S, 0))
     with lab.database.write() as session:
         secret = accounts.new_setup_link(session)
     lab.database.engine.dispose()
-    address = f"http://{shown}:{listener.getsockname()[1]}"
+    address = f"http://{url_host}:{listener.getsockname()[1]}"
     click.echo(f"Gametrics is at {address} and keeps its data in {lab.settings.data}")
     if secret:
         click.echo(
@@ -47,8 +47,8 @@ def listen(lab: Lab) -> socket.socket:
     return listener
 
 
-def _leave_undisturbed(_: object, worker: Any) -> None:
-    """After Ctrl-C, gunicorn signals its worker again, which would break into its cleaning up."""
+def _ignore_further_signals(_: object, worker: Any) -> None:
+    """After Ctrl-C, gunicorn signals its worker again, which would interrupt its cleanup."""
     if worker.pid == os.getpid():
         for number in (signal.SIGINT, signal.SIGQUIT):
             signal.signal(number, signal.SIG_IGN)
@@ -64,7 +64,7 @@ def run_web(settings: Settings, descriptor: int) -> None:
         "graceful_timeout": 3,
         "loglevel": "warning",
         "control_socket_disable": True,
-        "worker_exit": _leave_undisturbed,
+        "worker_exit": _ignore_further_signals,
     }
 
     class Gunicorn(BaseApplication):  # type: ignore[misc]

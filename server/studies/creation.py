@@ -1,4 +1,4 @@
-"""Make studies."""
+"""Create a study, with its owner as the first member."""
 
 from sqlalchemy.orm import Session
 

@@ -20,9 +20,9 @@ from workers.store.inventory import models_in_use
 from workers.store.tables import RESULTS, File, Job, Part, Promotion, Sample, Study
 
 _ROWS_AT_A_TIME = 5000
-"""Few enough that SQLite's journal of their deletion fits in the reserve."""
+"""SQLite's journal for deleting this many rows fits in the reserved disk space."""
 _HALF_DELETED = "It was partly deleted while the disk was full. Delete it again."
-_IS_IN_FORCE = Promotion.id.in_(
+_IS_CURRENT_PROMOTION = Promotion.id.in_(
     select(func.max(Promotion.id))
     .group_by(Promotion.study_id, Promotion.kind, Promotion.species)
     .correlate(None)
@@ -31,7 +31,7 @@ _IS_IN_FORCE = Promotion.id.in_(
 
 @dataclass(frozen=True)
 class _Contents:
-    """What goes with a record."""
+    """The jobs and folders that are deleted together with a study, a sample or a job."""
 
     jobs: Sequence[Job]
     uploads: list[Path]
@@ -44,7 +44,7 @@ class _Contents:
 
 
 def delete_record(lab: Lab, record: Study | Sample | Job) -> None:
-    """One that holds a promoted model is deleted only if the request says `confirm=true`."""
+    """Delete a record. If it holds a promoted model, the request must say `confirm=true`."""
     with lab.database.read() as session:
         contents = _contents(lab, session, record)
         if request.args.get("confirm") != "true":
@@ -59,38 +59,37 @@ def delete_record(lab: Lab, record: Study | Sample | Job) -> None:
 
 
 def _contents(lab: Lab, session: Session, record: Study | Sample | Job) -> _Contents:
-    samples: ColumnElement[bool]
+    sample_filter: ColumnElement[bool]
     match record:
         case Study():
-            samples, jobs = Sample.study_id == record.id, Job.study_id == record.id
+            sample_filter, job_filter = Sample.study_id == record.id, Job.study_id == record.id
         case Sample():
-            samples, jobs = Sample.id == record.id, Job.sample_id == record.id
+            sample_filter, job_filter = Sample.id == record.id, Job.sample_id == record.id
         case _:
-            samples, jobs = false(), Job.id == record.id
-    sample_ids = session.scalars(select(Sample.id).where(samples).with_for_update()).all()
-    ended = session.scalars(
-        select(Job).where(jobs).options(defer(Job.summary)).with_for_update()
-    ).all()
-    files = session.scalars(select(File).join(File.sample).where(samples)).all()
+            sample_filter, job_filter = false(), Job.id == record.id
+    sample_ids = session.scalars(select(Sample.id).where(sample_filter).with_for_update()).all()
+    query = select(Job).where(job_filter).options(defer(Job.summary))
+    jobs = session.scalars(query.with_for_update()).all()
+    files = session.scalars(select(File).join(File.sample).where(sample_filter)).all()
     uploads = [
         *map(lab.disk.sample, sample_ids),
         *map(lab.disk.cache, files),
         *map(lab.disk.partial, files),
     ]
-    return _Contents(ended, uploads, [lab.disk.results(job.id) for job in ended])
+    return _Contents(jobs, uploads, [lab.disk.results(job.id) for job in jobs])
 
 
 def _warn_of_promoted_models(session: Session, contents: _Contents) -> None:
-    """Studies that the user may not see are counted, not named."""
-    promoted = select(Promotion).where(_IS_IN_FORCE, Promotion.model.in_(contents.models))
+    """Raise `Unconfirmed` if a study defaults to one of the models. Hidden studies stay unnamed."""
+    promoted = select(Promotion).where(_IS_CURRENT_PROMOTION, Promotion.model.in_(contents.models))
     if not (promotions := session.scalars(promoted).all()):
         return
-    study_ids = {each.study_id for each in promotions}
-    seen = session.scalars(access.visible(Study).where(Study.id.in_(study_ids)).order_by(Study.id))
-    studies = [f"the study {study.name}" for study in seen]
+    study_ids = {promotion.study_id for promotion in promotions}
+    visible = access.visible(Study).where(Study.id.in_(study_ids)).order_by(Study.id)
+    studies = [f"the study {study.name}" for study in session.scalars(visible)]
     if hidden := len(study_ids) - len(studies):
         studies.append(f"{hidden} {'study' if hidden == 1 else 'studies'} not shared with you")
-    models = " and ".join(sorted({each.model for each in promotions}))
+    models = " and ".join(sorted({promotion.model for promotion in promotions}))
     raise Unconfirmed(
         f"This deletes the promoted model {models}, which is the default of "
         f"{' and of '.join(studies)}. New analyses that would use it are refused until someone "
@@ -99,7 +98,7 @@ def _warn_of_promoted_models(session: Session, contents: _Contents) -> None:
 
 
 def _delete(lab: Lab, record: Study | Sample | Job) -> None:
-    """Rows go first, so that a crash leaves spare files and never a result without its files."""
+    """Delete rows before files, so that a crash cannot leave a result without its files."""
     sample_id = record.sample_id if isinstance(record, Job) else None
     with lab.database.write() as session:
         if sample_id:
@@ -110,8 +109,8 @@ def _delete(lab: Lab, record: Study | Sample | Job) -> None:
         session.execute(delete(table).where(table.id == record.id))
         if sample_id:
             current_results.refresh(session, sample_id)
-        # A promotion that is in force stays. Without it, its study would change models unasked.
-        superseded = ~_IS_IN_FORCE & Promotion.model.in_(contents.models)
+        # A current promotion is kept, or its study would silently switch to another model.
+        superseded = ~_IS_CURRENT_PROMOTION & Promotion.model.in_(contents.models)
         session.execute(delete(Promotion).where(superseded))
         _keep_models_in_use(lab, session, contents)
     for path in [*contents.uploads, *contents.results]:
@@ -119,7 +118,7 @@ def _delete(lab: Lab, record: Study | Sample | Job) -> None:
 
 
 def _make_room(lab: Lab, contents: _Contents) -> None:
-    """Delete the bulk first, in steps that need little space, when there is none for a journal."""
+    """On a full disk, delete files and result rows in steps that need little journal space."""
     for path in contents.uploads:
         discard(path)
     with lab.database.read() as session:
@@ -127,7 +126,7 @@ def _make_room(lab: Lab, contents: _Contents) -> None:
     for path in contents.results:
         discard(path)
     for job in contents.jobs:
-        # The result is withdrawn first, so that no page shows a total of some of its rows.
+        # The result is withdrawn first, so that no page shows a partial total.
         withdrawn = update(Job).filter_by(id=job.id).values(state="failed", error=_HALF_DELETED)
         with lab.database.write() as session:
             session.execute(withdrawn.values(summary=null(), results_folder=None, series=None))
@@ -140,25 +139,22 @@ def _delete_in_batches(lab: Lab, table: Table, job: Job) -> None:
     batch = select(table.c.id).filter_by(job_id=job.id).limit(_ROWS_AT_A_TIME).correlate(None)
     while True:
         with lab.database.write() as session:
-            if (
-                not session.connection()
-                .execute(delete(table).where(table.c.id.in_(batch)))
-                .rowcount
-            ):
+            deleted = session.connection().execute(delete(table).where(table.c.id.in_(batch)))
+            if not deleted.rowcount:
                 return
 
 
 def _keep_models_in_use(lab: Lab, session: Session, contents: _Contents) -> None:
-    """A model that results or schedules depend on outlives the job that made it."""
+    """Keep a copy of each trained model that a result or a schedule still depends on."""
     in_use = models_in_use(session) if contents.models else set()
-    for name, maker in contents.models.items():
-        made, kept = lab.disk.model(name, maker), lab.disk.model(name, None)
+    for name, training_job in contents.models.items():
+        original, kept = lab.disk.model(name, training_job), lab.disk.model(name, None)
         if name not in in_use:
             kept.unlink(missing_ok=True)
-        elif made.exists():
+        elif original.exists():
             kept.parent.mkdir(exist_ok=True)
             kept.unlink(missing_ok=True)
             try:
-                kept.hardlink_to(made)  # which needs no free space
+                kept.hardlink_to(original)  # a link needs no free space
             except OSError:
-                shutil.copy(made, kept)
+                shutil.copy(original, kept)

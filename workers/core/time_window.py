@@ -6,30 +6,30 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-_CLOCK = r"\s*([01]?\d|2[0-4])(?:[:.h]([0-5]\d))?\s*"
+_TIME_OF_DAY = r"\s*([01]?\d|2[0-4])(?:[:.h]([0-5]\d))?\s*"
 
 
-def _times(window: str) -> tuple[time, time]:
-    if not (found := re.fullmatch(f"{_CLOCK}(?:[-–]|to){_CLOCK}", window)):
+def _parse(window: str) -> tuple[time, time]:
+    if not (match := re.fullmatch(f"{_TIME_OF_DAY}(?:[-–]|to){_TIME_OF_DAY}", window)):
         raise ValueError("write it like 22:00-06:00")
-    hour, minute, last_hour, last_minute = (int(number or 0) for number in found.groups())
-    return time(hour % 24, minute), time(last_hour % 24, last_minute)
+    hour, minute, end_hour, end_minute = (int(number or 0) for number in match.groups())
+    return time(hour % 24, minute), time(end_hour % 24, end_minute)
 
 
-Window = Annotated[str, AfterValidator(lambda text: "{:%H:%M}-{:%H:%M}".format(*_times(text)))]
+Window = Annotated[str, AfterValidator(lambda text: "{:%H:%M}-{:%H:%M}".format(*_parse(text)))]
 
 
 def latest(window: str, now: float, zone: tzinfo) -> tuple[float, float]:
-    """When the window last opened, and when it then closes, in seconds since 1970.
+    """Return the start and end of the window that opened most recently, as Unix times.
 
-    Equal times mean all day. When clocks change, a night is an hour longer or shorter.
+    Equal start and end mean all day. When clocks change, a night is an hour longer or shorter.
     """
-    opens, closes = _times(window)
+    opens, closes = _parse(window)
 
-    def on(day: date) -> tuple[float, float]:
+    def window_on(day: date) -> tuple[float, float]:
         start = datetime.combine(day, opens, zone).timestamp()
         end = datetime.combine(day + timedelta(closes <= opens), closes, zone).timestamp()
-        return start, end if end > start else end + 3600  # it began in the hour that was skipped
+        return start, end if end > start else end + 3600  # it opened in a skipped hour
 
     today = datetime.fromtimestamp(now, zone).date()
-    return on(today) if on(today)[0] <= now else on(today - timedelta(1))
+    return window_on(today) if window_on(today)[0] <= now else window_on(today - timedelta(1))

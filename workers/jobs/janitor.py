@@ -1,4 +1,4 @@
-"""Clear away abandoned uploads, expired logins, and what stopped workers left behind."""
+"""Delete abandoned uploads, expired logins, and the files that stopped workers left behind."""
 
 import shutil
 from datetime import timedelta
@@ -15,26 +15,26 @@ LOGIN_LIFETIME = timedelta(days=30)
 
 
 def tidy(database: Database, settings: Settings, now: float) -> None:
-    disk, oldest = Disk(settings.data), now - settings.upload_days * 86400
+    disk, cutoff = Disk(settings.data), now - settings.upload_days * 86400
 
     def is_idle(path: Path) -> bool:
-        return not path.exists() or path.stat().st_mtime < oldest
+        return not path.exists() or path.stat().st_mtime < cutoff
 
     with database.write() as session:
-        begun = select(File).where(~File.complete, File.created_at < as_time(oldest))
-        for file in session.scalars(begun).all():
+        unfinished = select(File).where(~File.complete, File.created_at < as_time(cutoff))
+        for file in session.scalars(unfinished).all():
             if is_idle(disk.partial(file)):
                 session.delete(file)
-        forgotten = LoginAttempt.created_at < as_time(now) - timedelta(days=1)
-        session.execute(delete(LoginAttempt).where(forgotten))
+        expired = LoginAttempt.created_at < as_time(now) - timedelta(days=1)
+        session.execute(delete(LoginAttempt).where(expired))
         session.execute(delete(Login).where(Login.created_at < as_time(now) - LOGIN_LIFETIME))
     with database.read() as session:
-        known = set(map(str, session.scalars(select(File.id))))
-        finished = dict(session.execute(select(Job.id, Job.results_folder)).all())
+        file_ids = set(map(str, session.scalars(select(File.id))))
+        results_folders = dict(session.execute(select(Job.id, Job.results_folder)).all())
     for path in [*disk.root.glob("uploads/*"), *disk.root.glob("cache/*")]:
-        if path.name not in known and is_idle(path):
+        if path.name not in file_ids and is_idle(path):
             discard(path)
-    for job_id, kept in finished.items():
+    for job_id, current_folder in results_folders.items():
         for folder in disk.results(job_id).glob("*"):
-            if folder.name != kept and is_idle(folder):
+            if folder.name != current_folder and is_idle(folder):
                 shutil.rmtree(folder, ignore_errors=True)

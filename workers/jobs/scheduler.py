@@ -1,7 +1,7 @@
 """Celery beat, with the database as its schedule.
 
-Beat's own entries would be messages, which wait behind busy workers and which daylight saving
-confuses. Each tick here asks the database what is due instead, so any number may run.
+Ordinary beat entries are messages, which wait behind busy workers and go wrong when clocks change.
+Each tick asks the database what is due instead, so several schedulers can safely run at once.
 """
 
 import logging
@@ -28,10 +28,10 @@ def run_scheduler(settings: Settings) -> None:
     database = Database(settings.database)
     sweeper, watcher = Sweeper(database, settings), batches.Watcher(database, settings)
     presence.keep_announcing(Database(settings.database), [], "Scheduler")
-    chores = [
-        _Chore(watcher.look, min(max(settings.settle_seconds / 2, 0.5), 60)),
-        _Chore(lambda now: morning.send_reports(database, settings, now), 10),
-        _Chore(lambda now: tidy(database, settings, now), 3600),
+    tasks = [
+        _PeriodicTask(watcher.look, min(max(settings.settle_seconds / 2, 0.5), 60)),
+        _PeriodicTask(lambda now: morning.send_reports(database, settings, now), 10),
+        _PeriodicTask(lambda now: tidy(database, settings, now), 3600),
     ]
 
     class DatabaseScheduler(beat.Scheduler):
@@ -42,17 +42,17 @@ def run_scheduler(settings: Settings) -> None:
                 sweeper.sweep()
             except SQLAlchemyError as error:
                 log.warning("The database could not be reached: %s", error)
-                sweeper.lose_sight()
+                sweeper.note_outage()
             else:
-                for chore in chores:
-                    chore.start_if_due(now)
+                for task in tasks:
+                    task.start_if_due(now)
             return 0.5
 
     beat.Service(celery_app(settings), scheduler_cls=DatabaseScheduler).start()
 
 
-class _Chore:
-    """Runs on a thread, so that a folder or a mail server that hangs holds up nothing else."""
+class _PeriodicTask:
+    """A repeated action. It runs on a thread, so a hung folder or mail server blocks no tick."""
 
     def __init__(self, action: Callable[[float], None], every_s: float) -> None:
         self._action, self._every_s = action, every_s

@@ -27,9 +27,9 @@ from workers.store.tables import RESULTS, Base, Event
 
 _DATABASE = "gametrics.db"
 _NOT_COPIED = ("services", "setup_links", "logins")
-"""These belong to the running server. A restored login might be one that was ended since."""
+"""Tables that describe the running server. Restoring logins could revive one that has ended."""
 _LAST_REVISION_WITHOUT_MANIFEST = "0005"
-_SNAPSHOTS = 5
+_MOST_SNAPSHOTS = 5
 _IDS_IN_AUDIT_LOG = {
     "studies": r"^study (\d{1,7}) ",
     "samples": r" / sample (\d{1,7}) ",
@@ -39,7 +39,7 @@ _IDS_IN_AUDIT_LOG = {
 
 @dataclass(frozen=True)
 class Backup:
-    """A backup that has been checked, with a copy of its database that is up to date."""
+    """A verified backup, with a temporary copy of its database migrated to the current tables."""
 
     disk: Disk
     database: Database
@@ -49,21 +49,21 @@ class Backup:
 def back_up(
     database: Database, disk: Disk, folder: Path, allow_missing: bool = False
 ) -> dict[Path, str]:
-    """Return what the data folder itself lacks. The backup gets its name only once it is whole."""
+    """Write a backup, which appears only when complete. Return the data folder's faulty files."""
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty. Name a new folder for each backup.")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
         (partial := Path(scratch, "backup")).mkdir(mode=0o700)
-        lost = _copy_server(database, disk, partial)
-        if lost and not allow_missing:
+        source_faults = _copy_server(database, disk, partial)
+        if source_faults and not allow_missing:
             raise InputError(
-                f"The data folder is incomplete: {inventory.describe(lost, disk.root)}. "
+                f"The data folder is incomplete: {inventory.describe(source_faults, disk.root)}. "
                 "Put the files back, or give --allow-missing to back up the rest."
             )
         checksums.write_manifest(partial)
         partial.replace(folder)
-    return lost
+    return source_faults
 
 
 @contextmanager
@@ -80,10 +80,10 @@ def verified(folder: Path, scratch_parent: Path, allow_missing: bool = False) ->
         copy = Database(f"sqlite:///{shutil.copyfile(folder / _DATABASE, Path(scratch, 'copy'))}")
         try:
             with copy.engine.connect() as connection:
-                is_sound = connection.exec_driver_sql("PRAGMA quick_check").scalar() == "ok"
+                is_intact = connection.exec_driver_sql("PRAGMA quick_check").scalar() == "ok"
         except DatabaseError as error:
             raise damaged from error
-        if not is_sound or not (revision := copy.revision()):
+        if not is_intact or not (revision := copy.revision()):
             raise damaged
         if not has_manifest and revision > _LAST_REVISION_WITHOUT_MANIFEST:
             faults[folder / checksums.MANIFEST] = "is missing"
@@ -103,7 +103,7 @@ def verified(folder: Path, scratch_parent: Path, allow_missing: bool = False) ->
 
 
 def restore(backup: Backup, database: Database, disk: Disk) -> None:
-    """The rows are committed last, so a restore that was cut short can be run again."""
+    """Fill an empty server. Rows are committed last, so an interrupted restore can be repeated."""
     with database.read() as session:
         tables = (Base.metadata.tables[name] for name in ("users", "studies"))
         if any(session.scalar(select(func.count()).select_from(table)) for table in tables):
@@ -119,12 +119,12 @@ def restore(backup: Backup, database: Database, disk: Disk) -> None:
 
 
 def _copy_server(database: Database, disk: Disk, folder: Path) -> dict[Path, str]:
-    """Copy the database and the files that it lists. Return those that the server itself lacks.
+    """Copy the database and the files that it lists. Return the data folder's faulty files.
 
     A file may be deleted or replaced while the others are copied. The database is then copied
     again, with only the files that have changed, until the two agree.
     """
-    for _ in range(_SNAPSHOTS):
+    for _ in range(_MOST_SNAPSHOTS):
         copy = _snapshot(database, folder / _DATABASE)
         with copy.read() as session:
             wanted = {folder / p.relative_to(disk.root): p for p in _stored_files(session, disk)}
@@ -134,12 +134,12 @@ def _copy_server(database: Database, disk: Disk, folder: Path) -> dict[Path, str
             for path in [*folder.glob("*/**/*")]:
                 if path.is_file() and path not in wanted:
                     path.unlink()
-            lacking = inventory.faults(session, Disk(folder))
+            copy_faults = inventory.faults(session, Disk(folder))
         copy.engine.dispose()
         with database.read() as session:
-            lost = inventory.faults(session, disk) if lacking else {}
-        if all(disk.root / path.relative_to(folder) in lost for path in lacking):
-            return lost
+            source_faults = inventory.faults(session, disk) if copy_faults else {}
+        if all(disk.root / path.relative_to(folder) in source_faults for path in copy_faults):
+            return source_faults
     raise InputError("Files kept being deleted during the backup. Try again at a quieter time.")
 
 
@@ -149,9 +149,9 @@ def _snapshot(database: Database, path: Path) -> Database:
     if database.is_sqlite:
         with (
             closing(sqlite3.connect(str(database.engine.url.database), timeout=60)) as live,
-            closing(sqlite3.connect(path)) as still,
+            closing(sqlite3.connect(path)) as frozen,
         ):
-            live.backup(still)
+            live.backup(frozen)
     else:
         copy.migrate()
         snapshot = database.engine.execution_options(isolation_level="REPEATABLE READ")
@@ -161,16 +161,15 @@ def _snapshot(database: Database, path: Path) -> Database:
 
 
 def _stored_files(session: Session, disk: Disk) -> set[Path]:
-    """Not the caches, unfinished uploads, or files that are read in place."""
+    """List the files to back up, which excludes caches, unfinished uploads and watched files."""
     folders = {disk.root / "models", *(path.parent for path in inventory.results(session, disk))}
-    held = (
-        Path(top, name) for each in folders for top, _, names in os.walk(each) for name in names
-    )
-    return {*inventory.uploads(session, disk), *held, *disk.root.glob("secret.key")}
+    # Unlike `rglob`, `os.walk` skips a folder that is deleted meanwhile.
+    outputs = (Path(top, name) for f in folders for top, _, names in os.walk(f) for name in names)
+    return {*inventory.uploads(session, disk), *outputs, *disk.root.glob("secret.key")}
 
 
 def _copy(source: Path, target: Path) -> None:
-    """A file that was copied before, and has not changed since, is not copied again."""
+    """Copy a file, unless the target already has its size and modification time."""
 
     def stamp(path: Path) -> tuple[int, int]:
         return path.stat().st_size, path.stat().st_mtime_ns
@@ -185,26 +184,26 @@ def _copy_tables(source: Connection, target: Connection) -> None:
         if table.name in _NOT_COPIED:
             continue
         rows = source.execute(select(table), execution_options={"yield_per": 5000})
-        for some in rows.partitions():
+        for batch in rows.partitions():
             if table.name in RESULTS:
-                add_rows(target, {table.name: (table.c.keys(), [*map(tuple, some)])})
+                add_rows(target, {table.name: (table.c.keys(), [*map(tuple, batch)])})
             else:
-                target.execute(insert(table), [row._asdict() for row in some])
+                target.execute(insert(table), [row._asdict() for row in batch])
         if target.dialect.name == "postgresql" and "id" in table.c:  # SQLite counts them itself
             skip_ids(target, {table.name: target.scalar(select(func.max(table.c.id))) or 0})
     skip_ids(target, last_ids(source))
 
 
 def _mentioned_ids(session: Session, disk: Disk) -> dict[str, int]:
-    """The highest ids that model names and the audit log hold.
+    """Return, by table, the highest id that a model's name or the audit log mentions.
 
     A backup of PostgreSQL by version 0.2 or 0.3 has no other trace of the ids of deleted rows.
     """
     subjects = session.scalars(select(Event.subject).distinct()).all()
     ids = {
-        table: [int(found[1]) for subject in subjects if (found := re.search(pattern, subject))]
+        table: [int(match[1]) for subject in subjects if (match := re.search(pattern, subject))]
         for table, pattern in _IDS_IN_AUDIT_LOG.items()
     }
     models = inventory.models_in_use(session) | {path.name for path in disk.root.glob("models/*")}
-    ids["jobs"] += [int(found[1]) for name in models if (found := re.fullmatch(r"job-(\d+)", name))]
+    ids["jobs"] += [int(match[1]) for name in models if (match := re.fullmatch(r"job-(\d+)", name))]
     return {table: max(numbers, default=0) for table, numbers in ids.items()}

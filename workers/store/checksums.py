@@ -21,16 +21,16 @@ def write_manifest(folder: Path) -> None:
 
 
 def faults(folder: Path) -> dict[Path, str]:
-    """What is wrong with each file that the manifest lists and that is absent or has changed."""
+    """Return a description, by path, of each file in the manifest that is missing or changed."""
     try:
         listed = TypeAdapter(dict[str, str]).validate_json((folder / MANIFEST).read_bytes())
     except ValidationError as error:
         raise InputError(f"{folder / MANIFEST} is damaged. Use another backup.") from error
     paths = [folder / name for name in listed]
     return {
-        path: "does not match its checksum" if found else "is missing"
-        for path, expected, found in zip(paths, listed.values(), _checksums(paths), strict=True)
-        if found != expected
+        path: "does not match its checksum" if actual else "is missing"
+        for path, expected, actual in zip(paths, listed.values(), _checksums(paths), strict=True)
+        if actual != expected
     }
 
 

@@ -21,8 +21,8 @@ _POSTGRESQL_LAST_IDS = """
 class Database:
     def __init__(self, url: str) -> None:
         self.is_sqlite = make_url(url).get_backend_name() == "sqlite"
-        waits = {"timeout": 60} if self.is_sqlite else {"connect_timeout": 5}
-        self.engine = create_engine(url, connect_args=waits, pool_pre_ping=True, max_overflow=40)
+        timeouts = {"timeout": 60} if self.is_sqlite else {"connect_timeout": 5}
+        self.engine = create_engine(url, connect_args=timeouts, pool_pre_ping=True, max_overflow=40)
         self._reader = self.engine
         if self.is_sqlite:
             event.listen(self.engine, "connect", _prepare_sqlite)
@@ -30,12 +30,12 @@ class Database:
             self._reader = self.engine.execution_options(isolation_level="AUTOCOMMIT")
 
     def read(self) -> Session:
-        """A session that holds no lock between statements. Never write with it."""
+        """Open a session that holds no lock between statements. Never write with it."""
         return Session(self._reader, autoflush=False)
 
     @contextmanager
     def write(self) -> Iterator[Session]:
-        """One transaction. Keep it short: on SQLite every other writer waits for it."""
+        """Open a transaction. Keep it short: on SQLite every other writer waits for it."""
         with Session(self.engine, expire_on_commit=False) as session, session.begin():
             self._begin(session.connection())
             yield session
@@ -45,7 +45,7 @@ class Database:
             return session.execute(select(Clock())).scalar_one()
 
     def revision(self) -> str | None:
-        """The last migration that was applied, or None if the database has no tables of ours."""
+        """Return the id of the last migration that was applied, or None for a new database."""
         from alembic.migration import MigrationContext
 
         with self.engine.connect() as connection:
@@ -81,7 +81,7 @@ class Database:
 
 
 def last_ids(connection: Connection) -> dict[str, int]:
-    """The highest id that each table has given out, even if that row has been deleted."""
+    """Return the highest id that each table has given out, even if that row has been deleted."""
     if connection.dialect.name != "sqlite":
         query = _POSTGRESQL_LAST_IDS
     elif connection.scalar(text("SELECT 1 FROM sqlite_master WHERE name = 'sqlite_sequence'")):
@@ -92,7 +92,7 @@ def last_ids(connection: Connection) -> dict[str, int]:
 
 
 def skip_ids(connection: Connection, ids: Mapping[str, int]) -> None:
-    """Make each table give its new rows ids above the one given. No counter is ever lowered."""
+    """Raise each table's id counter to at least `ids[table]`, so that new rows get higher ids."""
     current = last_ids(connection) if ids else {}
     statements = ["SELECT setval(pg_get_serial_sequence(:table, 'id'), :last)"]
     if connection.dialect.name == "sqlite":
@@ -107,7 +107,7 @@ def skip_ids(connection: Connection, ids: Mapping[str, int]) -> None:
 
 
 def wal_is_safe(version: tuple[int, int, int]) -> bool:
-    """Earlier versions of SQLite can corrupt a write-ahead log that several processes write to."""
+    """Whether this SQLite has the fix for a write-ahead log corrupted by concurrent writers."""
     fixed_from = {(3, 44): (3, 44, 6), (3, 50): (3, 50, 7)}
     return version >= fixed_from.get(version[:2], (3, 51, 3))
 
@@ -120,7 +120,7 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
 
 
 class Clock(FunctionElement[float]):
-    """Seconds since 1970 by the database, so that hosts need not agree on the time."""
+    """Unix time by the database's clock, so that hosts need not agree on the time."""
 
     type = Double()
     inherit_cache = True

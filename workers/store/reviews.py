@@ -1,4 +1,4 @@
-"""Read reviews. They are found by a file's content, so a changed file starts with none."""
+"""Read stored reviews. They are keyed by a file's checksum, so a changed file starts with none."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -23,20 +23,20 @@ def read_reviews(
     query = query.where(
         table.kind == kind, table.sample_id.in_(sample_ids), table.undone_at.is_(None)
     )
-    found = defaultdict(list)
+    reviews = defaultdict(list)
     fields: list[Any]
     for sample_id, sha256, *fields in session.execute(
         query.where(table.sha256 == only) if only else query
     ):
-        found[sample_id, sha256].append(Review(*fields))
-    return dict(found)
+        reviews[sample_id, sha256].append(Review(*fields))
+    return dict(reviews)
 
 
 def stamps(session: Session, sample_ids: Iterable[int] | Select[int]) -> dict[tuple[int, str], str]:
-    """For each sample and kind that has reviews, text that changes whenever they do.
+    """Return, by sample id and kind, a cache key that changes whenever the reviews change.
 
-    Undoing does not bring an earlier stamp back. What is cached under a stamp may include a review
-    that arrived a moment after the stamp was read, so it must never be used again.
+    Undoing a review gives a new key, not the earlier one. An entry cached under the earlier key
+    may include a review that arrived just after the key was read, so it must not be reused.
     """
     table = StoredReview
     counts = func.count(), func.count(table.undone_at), func.sum(table.id)

@@ -1,1 +1,1 @@
-"""Watched folders, nightly windows and the morning's table."""
+"""Watched folders, nightly windows and the morning table of results."""

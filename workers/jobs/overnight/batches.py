@@ -1,4 +1,4 @@
-"""Overnight batches: keep watched folders' samples analysed, and run batch work in its window."""
+"""Poll watched folders, queue jobs for their samples, and open the jobs' nightly windows."""
 
 import logging
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from workers.core import time_window
 from workers.core.analysis import Input
 from workers.core.errors import InputError
 from workers.jobs.overnight import folders, matching, reconciliation
-from workers.jobs.overnight.folders import Found, Survey
+from workers.jobs.overnight.folders import FolderFile, FolderListing
 from workers.jobs.queue import lifecycle, reruns
 from workers.pipeline.inputs import present_stamp
 from workers.pipeline.validation import problem_with
@@ -41,60 +41,60 @@ _MOST_NOTES = 200
 
 
 def open_windows(database: Database, settings: Settings, now: float) -> None:
-    """Workers take batch work until `open_until`, so it stops on time even with no scheduler."""
-    shut = Job.state.in_(UNFINISHED) & (Job.open_until.is_(None) | (Job.open_until <= now))
+    """Set `open_until` on jobs whose window is open. Workers stop then, even with no scheduler."""
+    is_closed = Job.state.in_(UNFINISHED) & (Job.open_until.is_(None) | (Job.open_until <= now))
     with database.read() as session:
-        windows = set(session.scalars(select(Job.night).where(shut).distinct()))
+        windows = set(session.scalars(select(Job.night).where(is_closed).distinct()))
     for window in filter(None, windows):
         if (closes := time_window.latest(window, now, settings.time_zone)[1]) > now:
             with database.write() as session:
                 session.execute(
-                    update(Job).where(shut, Job.night == window).values(open_until=closes)
+                    update(Job).where(is_closed, Job.night == window).values(open_until=closes)
                 )
 
 
 class Watcher:
-    """Follows the folders all day, so that no stale result passes for current and faults show
-    before the night. It queues new files only in the window."""
+    """Polls the folders all day, so that outdated results and faulty files are reported at once.
+    Jobs for new files are queued only during the nightly window."""
 
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database, self._settings, self._disk = database, settings, Disk(settings.data)
-        self._seen: dict[Found, float] = {}
+        self._first_seen: dict[FolderFile, float] = {}
         """When each new file was first seen in its present state."""
-        self._sheets: dict[int, str | None] = {}
-        """By schedule, the stamp of its sample sheet at the last look."""
+        self._sheet_stamps: dict[int, str | None] = {}
+        """The stamp of each schedule's sample sheet at the last poll, by schedule id."""
 
     def look(self, now: float) -> None:
         with self._database.read() as session:
             schedules = session.scalars(select(Schedule).order_by(Schedule.id)).all()
-        before, self._seen = self._seen, {}
+        before, self._first_seen = self._first_seen, {}
 
-        def is_settled(found: Found) -> bool:
-            self._seen[found] = before.get(found, now)
-            return self._seen[found] <= now - self._settings.settle_seconds
+        def is_settled(file: FolderFile) -> bool:
+            self._first_seen[file] = before.get(file, now)
+            return self._first_seen[file] <= now - self._settings.settle_seconds
 
         for schedule in schedules:
             try:
-                notes = self._look_at(schedule, is_settled, now)
+                notes = self._poll(schedule, is_settled, now)
             except (InputError, OSError) as error:
                 notes = [str(error)]
             except Exception:  # one folder must not stop the others
                 log.exception("Schedule %d failed", schedule.id)
-                notes = ["The folder could not be looked at. The server's log says why."]
+                notes = ["The folder could not be read. The server's log says why."]
             if (notes := notes[:_MOST_NOTES]) != schedule.notes:
                 with self._database.write() as session:
-                    own = update(Schedule).where(Schedule.id == schedule.id)
-                    session.execute(own.values(notes=notes))
+                    statement = update(Schedule).where(Schedule.id == schedule.id)
+                    session.execute(statement.values(notes=notes))
 
-    def _look_at(
-        self, schedule: Schedule, is_settled: Callable[[Found], bool], now: float
+    def _poll(
+        self, schedule: Schedule, is_settled: Callable[[FolderFile], bool], now: float
     ) -> list[str]:
         with self._database.read() as session:
             check_owner(session, schedule)
             roots = session.scalars(select(Root.path)).all()
         try:
-            folder = folders.allowed(Path(schedule.folder), roots)
-            survey = folders.survey(folder, ANALYSES[schedule.kind])
+            folder = folders.resolve_allowed(Path(schedule.folder), roots)
+            listing = folders.list_folder(folder, ANALYSES[schedule.kind])
         except (InputError, OSError) as error:
             with self._database.write() as session:
                 problem = f"Its watched folder cannot be read. {error}"
@@ -103,39 +103,39 @@ class Watcher:
                 )
             raise
         # A sheet that is being saved can lack rows, or be gone for a moment.
-        last_sheet = self._sheets.get(schedule.id, survey.sheet_stamp)
-        self._sheets[schedule.id] = survey.sheet_stamp
-        if survey.sheet_stamp != last_sheet:
-            for found in survey.files:
-                is_settled(found)
+        last_sheet = self._sheet_stamps.get(schedule.id, listing.sheet_stamp)
+        self._sheet_stamps[schedule.id] = listing.sheet_stamp
+        if listing.sheet_stamp != last_sheet:
+            for file in listing.files:
+                is_settled(file)
             return schedule.notes
-        self._reconcile(schedule, survey, is_settled)
+        self._reconcile(schedule, listing, is_settled)
         is_open = time_window.latest(schedule.night, now, self._settings.time_zone)[1] > now
-        return survey.notes + self._queue(schedule, is_open)
+        return listing.notes + self._queue(schedule, is_open)
 
     def _reconcile(
-        self, schedule: Schedule, survey: Survey, is_settled: Callable[[Found], bool]
+        self, schedule: Schedule, listing: FolderListing, is_settled: Callable[[FolderFile], bool]
     ) -> None:
-        """Files are read before the transaction begins, which then finds the answers at hand."""
+        """Update the study. A first pass caches the checksums, so the transaction stays short."""
         analysis = ANALYSES[schedule.kind]
 
-        def checksum(found: Found) -> str | None:
-            return checksum_at(analysis, Input(found.name, found.path, found.path), found.stamp)
+        def checksum(file: FolderFile) -> str | None:
+            return checksum_at(analysis, Input(file.name, file.path, file.path), file.stamp)
 
-        def differences(session: Session) -> list[matching.Target]:
-            held = reconciliation.holdings(session, schedule)
-            targets = matching.match(survey, held, checksum, is_settled)
+        def differences(session: Session) -> list[matching.SampleTarget]:
+            study = reconciliation.read_study_state(session, schedule)
+            targets = matching.match(listing, study, checksum, is_settled)
             wanted = [target for target in targets if target.sample or not schedule.is_paused]
-            return reconciliation.differing(wanted, held)
+            return reconciliation.unmet(wanted, study)
 
         with self._database.read() as session:
             if not (targets := differences(session)):
                 return
         problems = {
-            entry.origin: problem_with(Path(entry.origin))
+            state.origin: problem_with(Path(state.origin))
             for target in targets
-            for entry in target.entries
-            if entry.presence == "present" and not entry.sha256
+            for state in target.files
+            if state.presence == "present" and not state.sha256
         }
         with self._database.write() as session:
             if not _is_unchanged(session, schedule):
@@ -145,15 +145,15 @@ class Watcher:
             discard(self._disk.cache(file))
 
     def _queue(self, schedule: Schedule, is_open: bool) -> list[str]:
-        """Queue the samples that need an analysis, and say what holds up the others."""
-        own = select(Sample).filter_by(schedule_id=schedule.id).order_by(Sample.id)
+        """Queue the samples that need an analysis, and return notes on why others must wait."""
+        query = select(Sample).filter_by(schedule_id=schedule.id).order_by(Sample.id)
         analysed = select(Job.sample_id).filter_by(
             study_id=schedule.study_id, kind=schedule.kind, standing="latest"
         )
         notes = []
         with self._database.read() as session:
             up_to_date = set(session.scalars(analysed.where(Job.state != "failed")))
-            samples = session.scalars(own).all()
+            samples = session.scalars(query).all()
         for sample in samples:
             has_new_settings = (sample.watched or {})["parameters"] != schedule.parameters
             if sample.id in up_to_date and not has_new_settings:
@@ -171,7 +171,7 @@ class Watcher:
         return notes
 
     def _add_job(self, session: Session, schedule: Schedule, sample: Sample) -> None:
-        """One job for the whole sample. Content that was analysed before keeps its rows."""
+        """Queue one job for the whole sample. It reuses the rows of files already analysed."""
         items, earlier = contents(session, sample.id), newest(session, sample.id, schedule.kind)
         if not _is_due(session, schedule, sample, items):
             return  # another scheduler was first
@@ -180,25 +180,25 @@ class Watcher:
         parameters, watched = schedule.parameters, sample.watched or {}
         if earlier:
             lifecycle.cancel(session, earlier.id)
-            if watched["parameters"] == parameters:  # a person may have corrected them since
+            if watched["parameters"] == parameters:  # keep any corrections that a user made
                 parameters = earlier.parameters
             parameters = parameters | reruns.own_settings(earlier, items, inputs)
         sample.watched = watched | {"parameters": schedule.parameters}
         sample.species = parameters["species"]
-        same = {name: getattr(schedule, name) for name in ("study_id", "user_id", "kind", "night")}
-        job = Job(sample_id=sample.id, action="analyse", parameters=parameters, **same)
+        copied = {key: getattr(schedule, key) for key in ("study_id", "user_id", "kind", "night")}
+        job = Job(sample_id=sample.id, action="analyse", parameters=parameters, **copied)
         reused, job.inputs = reruns.reusable(session, job, inputs), inputs
         lifecycle.create(session, job, reused)
 
 
 def _is_unchanged(session: Session, schedule: Schedule) -> bool:
-    """Lock the schedule, and say whether it is still as it was when the look began."""
-    now = session.get(Schedule, schedule.id, with_for_update={"key_share": True})
-    return bool(now and (now.folder, now.parameters) == (schedule.folder, schedule.parameters))
+    """Lock the schedule, and return whether its folder and settings are as when the poll began."""
+    row = session.get(Schedule, schedule.id, with_for_update={"key_share": True})
+    return bool(row and (row.folder, row.parameters) == (schedule.folder, schedule.parameters))
 
 
 def _is_due(session: Session, schedule: Schedule, sample: Sample, items: list[Item]) -> bool:
-    """Whether the sample needs a job, and can have one. A file that is only missing needs none."""
+    """Whether the sample is ready and needs a new job. A missing file alone does not need one."""
     wanted = suitable(ANALYSES[schedule.kind], items)
     if sample.problem or not wanted or not all(item.complete for item in wanted):
         return False
@@ -207,15 +207,16 @@ def _is_due(session: Session, schedule: Schedule, sample: Sample, items: list[It
         return True
     if earlier.state in UNFINISHED:
         return False
-    return any(map(_was_disturbed, earlier.inputs)) or bool(first_change(earlier, items))
+    return any(map(_changed_during_analysis, earlier.inputs)) or bool(first_change(earlier, items))
 
 
-def _was_disturbed(used: JobInput) -> bool:
+def _changed_during_analysis(job_input: JobInput) -> bool:
     """Whether an input failed because its file was touched while it was being read."""
-    if not (used.error and used.stamp and used.file and (pickup := used.file.pickup)):
+    pickup = job_input.file.pickup if job_input.file else None
+    if not (job_input.error and job_input.stamp and pickup):
         return False
     stamp = present_stamp(ANALYSES[pickup.kind], Path(pickup.path))
-    return stamp != used.stamp and pickup.has_stamp(stamp)
+    return stamp != job_input.stamp and pickup.has_stamp(stamp)
 
 
 def _note(file: File, is_waiting: bool) -> str | None:

@@ -1,4 +1,4 @@
-"""The files of a watched folder, sorted into samples by sub-folder or by a sample sheet."""
+"""List the files of a watched folder, and sort them into samples by sub-folder or sample sheet."""
 
 import re
 from collections import defaultdict
@@ -21,70 +21,67 @@ _ORDER = ("(slide )?order|slide (no|number)|position",)
 
 
 @dataclass(frozen=True)
-class Found:
+class FolderFile:
     name: str
     path: Path
     size: int
     stamp: str
+    """A digest of the file's name, size and times, which changes whenever it is written."""
 
 
 @dataclass
-class Batch:
-    """What the folder says of one sample."""
+class SampleListing:
+    """One sample, as the folder or its sample sheet describes it."""
 
     subject: str | None = None
     group: str | None = None
-    """Both are None unless a sample sheet has such a column."""
-    files: list[Found | str] = field(default_factory=list)
-    """In order. A file that the sheet lists and the folder lacks is given as the sheet names it."""
+    """The subject and the group are None unless a sample sheet has such a column."""
+    files: list[FolderFile | str] = field(default_factory=list)
+    """The files in order. One that the sheet lists but the folder lacks is given as a name."""
 
 
 @dataclass(frozen=True)
-class Survey:
+class FolderListing:
     folder: Path
-    batches: dict[str, Batch]
-    """By the sample's name."""
-    files: list[Found]
-    """Also those that the sheet does not list."""
+    samples: dict[str, SampleListing]
+    files: list[FolderFile]
+    """All readable files, including those that the sheet does not list."""
     unreadable: set[Path]
     notes: list[str]
-    """A sentence for each file that belongs to no sample."""
+    """A message for each file that belongs to no sample."""
     sheet_stamp: str | None
 
 
-def allowed(folder: Path, roots: Iterable[str]) -> Path:
-    """The folder with its links followed, which must lie under a root."""
-    real = folder.resolve()
-    if not folder.is_absolute() or not any(real.is_relative_to(root) for root in roots):
+def resolve_allowed(folder: Path, roots: Iterable[str]) -> Path:
+    """Resolve a folder's links, and refuse it unless it is inside one of the allowed `roots`."""
+    resolved = folder.resolve()
+    if not folder.is_absolute() or not any(resolved.is_relative_to(root) for root in roots):
         raise InputError(f"{folder} is not under a folder that an administrator has allowed.")
-    if not real.is_dir():
+    if not resolved.is_dir():
         raise InputError(f"The server has no folder {folder}. Check that it is mounted.")
-    return real
+    return resolved
 
 
-def survey(folder: Path, analysis: Analysis) -> Survey:
-    inside = [
-        path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir()
-    ]
-    names = standalone([name for name in inside if name.isprintable()])
+def list_folder(folder: Path, analysis: Analysis) -> FolderListing:
+    all_names = [p.relative_to(folder).as_posix() for p in folder.rglob("*") if not p.is_dir()]
+    names = standalone([name for name in all_names if name.isprintable()])
     sheets = [name for name in names if _SHEET.fullmatch(name)]
     if len(sheets) > 1:
         raise InputError(f"There are two sample sheets, {sheets[0]} and {sheets[1]}. Remove one.")
     notes = [f"{name}: A zip is not read in place. Unpack it." for name in names if is_zip(name)]
     notes += [
-        f"{name!a}: Rename it with plain letters." for name in inside if not name.isprintable()
+        f"{name!a}: Rename it with plain letters." for name in all_names if not name.isprintable()
     ]
     by_folder = defaultdict(list)
     for name in names:
         if name not in sheets and not is_zip(name):
             by_folder[name.partition("/")[0] if "/" in name else ""].append(name)
-    listed = [
-        Input(n, folder / n, folder) for own in by_folder.values() for n in suited(analysis, own)
-    ]
+    usable = [name for siblings in by_folder.values() for name in suited(analysis, siblings)]
+    sources = [Input(name, folder / name, folder) for name in usable]
     files, unreadable = [], set()
-    for source in bundled(analysis, listed):
+    for source in bundled(analysis, sources):
         try:
-            files.append(_found(source, folder, analysis))
+            files.append(_folder_file(source, folder, analysis))
         except (InputError, OSError) as error:
             notes.append(f"{source.name}: {getattr(error, 'strerror', error)}")
             unreadable.add(source.path)
@@ -92,26 +89,26 @@ def survey(folder: Path, analysis: Analysis) -> Survey:
         stamp = stamp_of([folder / sheets[0]])
         with about(sheets[0]):
             samples = _by_sheet(folder / sheets[0], folder, files)
-        placed = {file for batch in samples.values() for file in batch.files}
+        placed = {file for listing in samples.values() for file in listing.files}
         notes += [f"{f.name}: It waits for a row in {sheets[0]}." for f in files if f not in placed]
-        return Survey(folder, samples, files, unreadable, notes, stamp)
-    samples = defaultdict(Batch)
+        return FolderListing(folder, samples, files, unreadable, notes, stamp)
+    samples = defaultdict(SampleListing)
     for file in files:
-        # A loose slide or video is a sample by itself, but loose photographs are one smear.
-        loose = PurePosixPath(file.name).stem if analysis.batch == 1 else folder.name
-        samples[file.name.partition("/")[0] if "/" in file.name else loose].files.append(file)
-    return Survey(folder, dict(samples), files, unreadable, notes, None)
+        # Outside sub-folders, each slide or video is a sample, but all photographs are one smear.
+        default = PurePosixPath(file.name).stem if analysis.batch == 1 else folder.name
+        samples[file.name.partition("/")[0] if "/" in file.name else default].files.append(file)
+    return FolderListing(folder, dict(samples), files, unreadable, notes, None)
 
 
-def _found(source: Input, folder: Path, analysis: Analysis) -> Found:
+def _folder_file(source: Input, folder: Path, analysis: Analysis) -> FolderFile:
     paths = sorted(members(analysis, source.path))
     if not all(path.resolve().is_relative_to(folder) and path.is_file() for path in paths):
         raise InputError("It is not a plain file in the folder. Put the file itself there.")
     size = sum(path.stat().st_size for path in paths)
-    return Found(checked_name(source.name), source.path, size, stamp_of(paths))
+    return FolderFile(checked_name(source.name), source.path, size, stamp_of(paths))
 
 
-def _by_sheet(sheet: Path, folder: Path, files: Sequence[Found]) -> dict[str, Batch]:
+def _by_sheet(sheet: Path, folder: Path, files: Sequence[FolderFile]) -> dict[str, SampleListing]:
     from workers.formats.tables import find, read_table
 
     if not sheet.resolve().is_relative_to(folder):
@@ -126,24 +123,24 @@ def _by_sheet(sheet: Path, folder: Path, files: Sequence[Found]) -> dict[str, Ba
     ]
     places = table.numbers(order) if order else range(count)
     by_name, finder = {file.name: file for file in files}, Finder(file.name for file in files)
-    samples: dict[str, Batch] = {}
-    spelt: dict[str, str] = {}
+    samples: dict[str, SampleListing] = {}
+    spellings: dict[str, str] = {}
     taken: set[object] = set()
     for place, line, text, name, subject, group in sorted(
         zip(places, table.cells.index, *columns, strict=True)
     ):
         if not (text and name):
             raise InputError(f"Line {line} lacks its file or its sample. Fill it in.")
-        name = spelt.setdefault(folded(name), name)
-        batch, matches = samples.setdefault(name, Batch()), finder.find(text)
-        batch.subject, batch.group = batch.subject or subject, batch.group or group
-        pairs = (subject, batch.subject), (group, batch.group)
-        if any(own and folded(own) != folded(first or "") for own, first in pairs):
+        name = spellings.setdefault(folded(name), name)
+        listing, matches = samples.setdefault(name, SampleListing()), finder.find(text)
+        listing.subject, listing.group = listing.subject or subject, listing.group or group
+        pairs = (subject, listing.subject), (group, listing.group)
+        if any(value and folded(value) != folded(first or "") for value, first in pairs):
             raise InputError(f"Line {line} gives {name} a second animal or group. Correct it.")
         if len(matches) > 1:
             raise InputError(f"Line {line} names {text}, which could be several. Give its folder.")
         if taken & (keys := {(name, place), *(matches or [folded(text)])}):
             raise InputError(f"Line {line} repeats a file or a place in the order. Correct it.")
         taken |= keys
-        batch.files.append(by_name[matches[0]] if matches else text)
+        listing.files.append(by_name[matches[0]] if matches else text)
     return samples

@@ -1,4 +1,4 @@
-"""What a night's batch work gave: one table of counts and failures, and an e-mail of it."""
+"""The morning table of a night's counts and failures, and the e-mail that carries it."""
 
 import logging
 import smtplib
@@ -27,15 +27,15 @@ log = logging.getLogger(__name__)
 _LACKING_A_FILE = select(File.sample_id).where(File.presence.in_(LACKING))
 
 
-def of_night(start: datetime, end: datetime, is_latest: bool) -> ColumnElement[bool]:
-    """Selects the jobs to report, one for each sample and kind.
+def jobs_to_report(start: datetime, end: datetime, is_latest: bool) -> ColumnElement[bool]:
+    """Select the jobs to report, one for each sample and kind.
 
     For a sample that had batch work between these times, that is its newest job, whoever started
     it. The latest night also reports every sample that lacks a file.
     """
     batch = aliased(Job)
-    lasted = batch.state.in_(UNFINISHED) | (batch.finished_at >= start)
-    in_night = batch.night.is_not(None) & (batch.created_at < end) & lasted
+    ran_after_start = batch.state.in_(UNFINISHED) | (batch.finished_at >= start)
+    in_night = batch.night.is_not(None) & (batch.created_at < end) & ran_after_start
     reported: ColumnElement[bool] = tuple_(Job.sample_id, Job.kind).in_(
         select(batch.sample_id, batch.kind).where(in_night)
     )
@@ -46,18 +46,18 @@ def of_night(start: datetime, end: datetime, is_latest: bool) -> ColumnElement[b
 
 
 def rows(session: Session, jobs: Sequence[Job]) -> list[dict[str, Any]]:
-    """Failures first. Only a current result gives its counts."""
+    """Make one row for each job, failures first. Only a current result has its counts shown."""
     outdated = [job.sample_id for job in jobs if job.standing == "outdated"]
     incomplete = set(session.scalars(_LACKING_A_FILE.where(File.sample_id.in_(outdated))))
     table = []
     for job in jobs:
         sample, summary = job.sample or Sample(), job.summary or {"files": [], "total": None}
-        faults = [f"{each['file']}: {each['error']}" for each in summary["files"] if each["error"]]
+        faults = [f"{file['file']}: {file['error']}" for file in summary["files"] if file["error"]]
         failure = " ".join(faults) or job.error or summary.get("no_total")
         state = "waiting" if job.state in UNFINISHED else "failed" if failure else job.state
         if job.standing == "outdated":
-            needs_a_person = sample.problem or job.sample_id in incomplete
-            state, failure = "failed" if needs_a_person else "waiting", job.change
+            needs_attention = sample.problem or job.sample_id in incomplete
+            state, failure = "failed" if needs_attention else "waiting", job.change
         total = summary["total"] if state == "done" else {}
         table.append(
             {
@@ -83,7 +83,7 @@ def as_csv(table: list[dict[str, Any]]) -> str:
 
 
 def send_reports(database: Database, settings: Settings, now: float) -> None:
-    """Once for each window that has closed, if there is anything to tell."""
+    """E-mail each schedule's report once after its window closes, if there is anything in it."""
     with database.read() as session:
         schedules = session.scalars(select(Schedule).where(Schedule.email != "")).all()
     for schedule in schedules if settings.smtp_url else []:
@@ -110,7 +110,7 @@ def _report(
     jobs = select(Job).join(Job.sample).where(Sample.schedule_id == schedule.id).order_by(Job.id)
     with database.read() as session:
         check_owner(session, schedule)
-        reported = of_night(schedule.reported_at, as_time(now), not schedule.is_paused)
+        reported = jobs_to_report(schedule.reported_at, as_time(now), not schedule.is_paused)
         table = rows(session, session.scalars(jobs.where(reported)).all())
     if not table and (schedule.is_paused or not schedule.notes):
         return None
@@ -131,17 +131,17 @@ def _report(
 
 
 def _send(message: EmailMessage, url: str) -> None:
-    """A password is sent only over TLS."""
-    address, trust = urlsplit(url), ssl.create_default_context()
-    place = str(address.hostname), address.port or 0
+    """Send through the SMTP server at `url`. A password is sent only over TLS."""
+    address, tls_context = urlsplit(url), ssl.create_default_context()
+    host_and_port = str(address.hostname), address.port or 0
     is_tls = address.scheme == "smtps"
     with (
-        smtplib.SMTP_SSL(*place, timeout=30, context=trust)
+        smtplib.SMTP_SSL(*host_and_port, timeout=30, context=tls_context)
         if is_tls
-        else smtplib.SMTP(*place, timeout=30)
+        else smtplib.SMTP(*host_and_port, timeout=30)
     ) as server:
         if address.username:
             if not is_tls:
-                server.starttls(context=trust)
+                server.starttls(context=tls_context)
             server.login(unquote(address.username), unquote(address.password or ""))
         server.send_message(message)

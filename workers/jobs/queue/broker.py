@@ -1,4 +1,4 @@
-"""The Celery app, and the one message that it carries: this queue has work."""
+"""The Celery app. Its only message wakes a worker, which then finds its work in the database."""
 
 import logging
 from collections.abc import Mapping
@@ -33,12 +33,12 @@ def celery_app(settings: Settings) -> Celery:
 
 
 def wake(app: Celery, counts: Mapping[str, int], replace: bool = False) -> None:
-    """Send messages to each queue, in place of its unread ones if `replace`.
+    """Send `counts[queue]` wake-up messages to each queue. `replace` first purges unread ones.
 
     A broker that is down is no error: the work is in the database, and the scheduler tries again.
     """
-    waits = {"socket_timeout": 2, "socket_connect_timeout": 2}
-    options = {"max_retries": 0, **(waits if app.conf.broker_url.startswith("redis") else {})}
+    timeouts = {"socket_timeout": 2, "socket_connect_timeout": 2}
+    options = {"max_retries": 0, **(timeouts if app.conf.broker_url.startswith("redis") else {})}
     try:
         with app.connection_for_write(transport_options=options) as connection:
             for queue, count in counts.items():
@@ -46,5 +46,5 @@ def wake(app: Celery, counts: Mapping[str, int], replace: bool = False) -> None:
                     Queue(queue, channel=connection.default_channel).purge()
                 for _ in range(count):
                     app.send_task(WAKE, queue=queue, connection=connection, retry=False)
-    except Exception as error:  # each transport raises its own kinds
+    except Exception as error:  # Kombu passes on the exceptions of each transport unwrapped
         log.warning("The broker could not be reached: %s", error)

@@ -1,4 +1,7 @@
-"""Claim a part, keep its lease, and give it back."""
+"""Claim, renew and release the parts of jobs.
+
+A claim gives a part a new token and a lease. Only the holder of the token may change the part.
+"""
 
 from collections.abc import Sequence
 from uuid import uuid4
@@ -9,17 +12,16 @@ from sqlalchemy.orm import Session, aliased
 from workers.store.database import Clock, Database
 from workers.store.tables import UNFINISHED, Job, Part
 
-FREE = {"state": "queued", "token": None, "worker": None, "lease_until": None, "progress": 0}
+UNCLAIMED = {"state": "queued", "token": None, "worker": None, "lease_until": None, "progress": 0}
 
 
 def is_due() -> ColumnElement[bool]:
-    """Jobs that wait for no window."""
+    """Select jobs that may run now: ordinary ones, and overnight ones whose window is open."""
     return Job.night.is_(None) | (func.coalesce(Job.open_until, 0) > Clock())
 
 
 def claimable() -> ColumnElement[bool]:
-    """Queued parts, joined to their jobs. A finish waits for its job's other parts, and batch work
-    for its window."""
+    """Select queued parts of due jobs. A `finish` part waits until the job's other parts end."""
     other = aliased(Part)
     pending = exists().where(
         other.job_id == Part.job_id, other.state.in_(UNFINISHED), other.id != Part.id
@@ -28,31 +30,31 @@ def claimable() -> ColumnElement[bool]:
 
 
 def claim(database: Database, queues: Sequence[str], worker: str, lease_s: float) -> Part | None:
-    """Take the best part: by priority, then from the job with fewest workers, then the oldest."""
+    """Claim the next part: by priority, then from the job with fewest workers, then the oldest."""
     other = aliased(Part)
-    busy = select(func.count()).where(other.job_id == Part.job_id, other.state == "running")
+    load = select(func.count()).where(other.job_id == Part.job_id, other.state == "running")
     # A host trains one model at a time, which leaves its other processes for analyses.
-    here = other.worker.startswith(worker.rpartition(":")[0] + ":", autoescape=True)
-    is_training = exists().where(other.state == "running", other.step == "learn", here)
-    best = (
+    same_host = other.worker.startswith(worker.rpartition(":")[0] + ":", autoescape=True)
+    is_training = exists().where(other.state == "running", other.step == "learn", same_host)
+    next_part = (
         select(Part.id)
         .join(Job)
         .where(claimable(), Part.queue.in_(queues), (Part.step != "learn") | ~is_training)
-        .order_by(Job.priority, busy.scalar_subquery(), Part.job_id, Part.id)
+        .order_by(Job.priority, load.scalar_subquery(), Part.job_id, Part.id)
         .limit(1)
         .with_for_update(of=Part, skip_locked=True)
         .correlate(None)
     )
-    taken = {"state": "running", "token": uuid4().hex, "worker": worker, **_lease(lease_s)}
-    condition = (Part.id == best.scalar_subquery()) & (Part.state == "queued")
-    with database.read() as session:  # most looks find nothing, and need not hold up writers
+    values = {"state": "running", "token": uuid4().hex, "worker": worker, **_lease(lease_s)}
+    condition = (Part.id == next_part.scalar_subquery()) & (Part.state == "queued")
+    with database.read() as session:  # most calls find nothing, and need no write lock
         waiting = select(Part.id).join(Job).where(claimable(), Part.queue.in_(queues))
         if session.scalar(waiting.limit(1)) is None:
             return None
     with database.write() as session:
-        part = session.scalar(update(Part).where(condition).values(taken).returning(Part))
+        part = session.scalar(update(Part).where(condition).values(values).returning(Part))
     if part is not None and part.step in ("plan", "learn"):
-        # Not in the claim's transaction: a job is always locked before its parts.
+        # This needs a second transaction, as a job must always be locked before its parts.
         with database.write() as session:
             unstarted = (Job.id == part.job_id) & (Job.state == "queued")
             session.execute(update(Job).where(unstarted).values(state="running"))
@@ -60,15 +62,15 @@ def claim(database: Database, queues: Sequence[str], worker: str, lease_s: float
 
 
 def renew(database: Database, part: Part, progress: float, lease_s: float) -> bool:
-    """False if the part was cancelled or given to another worker."""
+    """Extend the lease. Return False if the part was cancelled or given to another worker."""
     with database.write() as session:
         return change_if_held(session, part, progress=progress, **_lease(lease_s))
 
 
 def release(database: Database, part: Part) -> None:
-    """Give the part back, at no cost in attempts."""
+    """Queue the part again, without counting a failed attempt."""
     with database.write() as session:
-        change_if_held(session, part, **FREE)
+        change_if_held(session, part, **UNCLAIMED)
 
 
 def change_if_held(session: Session, part: Part, **values: object) -> bool:

@@ -1,4 +1,4 @@
-"""Keep a part's lease alive for as long as the part makes progress."""
+"""Renew a running part's lease each second, and end the process if the part stops progressing."""
 
 import logging
 import os
@@ -27,7 +27,7 @@ class Heartbeat:
     ) -> None:
         self._database, self._settings, self._part = database, settings, part
         self._stopping = stopping
-        self._done, self._heard_at = 0.0, time.monotonic()
+        self._share, self._progressed_at = 0.0, time.monotonic()
         self._lost, self._ended = False, Event()
 
     def __enter__(self) -> Self:
@@ -40,16 +40,16 @@ class Heartbeat:
     def progress(self, done: float) -> None:
         if self._lost or self._stopping():
             raise Interrupted
-        self._done, self._heard_at = done, time.monotonic()
+        self._share, self._progressed_at = done, time.monotonic()
 
     def _beat(self) -> None:
         while not self._ended.wait(1):
-            if time.monotonic() - self._heard_at > self._settings.stall_seconds:
-                # A call that hangs in a library cannot be interrupted. The pool replaces us.
+            if time.monotonic() - self._progressed_at > self._settings.stall_seconds:
+                # A call that hangs in a library cannot be interrupted. Celery starts a new process.
                 log.error("Part %d has stalled; ending its process", self._part.id)
                 os._exit(1)
             try:
                 lease_s = self._settings.lease_seconds
-                self._lost = not claims.renew(self._database, self._part, self._done, lease_s)
+                self._lost = not claims.renew(self._database, self._part, self._share, lease_s)
             except SQLAlchemyError as error:
                 log.warning("The lease could not be renewed: %s", error)

@@ -1,4 +1,4 @@
-"""Which pools and schedulers are alive."""
+"""Record in the database which worker pools and schedulers are running."""
 
 import os
 import socket
@@ -18,18 +18,20 @@ from workers.store.tables import Service
 _EVERY_S, _GONE_AFTER_S = 5, 20
 
 
-def keep_announcing(database: Database, queues: Sequence[str], about: str) -> None:
-    name, talking = f"{socket.gethostname()}:{os.getpid()}", Lock()
-    # A child must not inherit an open connection, whose locks it would take for its own.
+def keep_announcing(database: Database, queues: Sequence[str], description: str) -> None:
+    name, connection_lock = f"{socket.gethostname()}:{os.getpid()}", Lock()
+    # Forking waits for the lock, so that no child inherits an open connection and its file locks.
     os.register_at_fork(
-        before=talking.acquire, after_in_parent=talking.release, after_in_child=talking.release
+        before=connection_lock.acquire,
+        after_in_parent=connection_lock.release,
+        after_in_child=connection_lock.release,
     )
 
     def announce() -> None:
         stale = (Service.name == name) | (Service.seen_at < Clock() - _GONE_AFTER_S)
-        row = {"name": name, "queues": list(queues), "about": about, "seen_at": Clock()}
+        row = {"name": name, "queues": list(queues), "about": description, "seen_at": Clock()}
         while True:
-            with talking:
+            with connection_lock:
                 with suppress(SQLAlchemyError), database.write() as session:
                     session.execute(delete(Service).where(stale))
                     session.execute(insert(Service).values(row))
@@ -45,13 +47,13 @@ def alive(session: Session) -> Sequence[Service]:
 
 
 def missing(services: Sequence[Service]) -> list[str]:
-    """A sentence for each thing that nothing alive is doing."""
+    """Return a message for each queue that has no worker, and one if there is no scheduler."""
     served = {queue for service in services for queue in service.queues}
-    found = [
+    problems = [
         f"No worker serves the {queue} queue. Start one: gametrics worker --queue {queue}"
         for queue in QUEUES
         if queue not in served
     ]
     if all(service.queues for service in services):
-        found.append("No scheduler is running, so batches wait. Start one: gametrics scheduler")
-    return found
+        problems.append("No scheduler is running, so batches wait. Start one: gametrics scheduler")
+    return problems

@@ -1,4 +1,4 @@
-"""What a woken worker process does: claim parts and do them until none is left."""
+"""A worker process: it claims the parts of jobs and runs them until none is left."""
 
 import logging
 import os
@@ -42,7 +42,7 @@ class Worker:
     def do(self, part: Part) -> None:
         try:
             with Heartbeat(self.database, self.settings, part, self.stopping) as heartbeat:
-                work = self._patiently(lambda: Work(self.database, Disk(self.settings.data), part))
+                work = self._retrying(lambda: Work(self.database, Disk(self.settings.data), part))
                 try:
                     write = work.do(heartbeat.progress)
                 except BaseException:
@@ -53,9 +53,9 @@ class Worker:
         except (Interrupted, NoResultFound):
             self._release(part)
         except OperationalError:
-            # The lease is left to lapse. That costs an attempt unless the database was down.
+            # The lease lapses, which counts as a failed attempt unless the database was down.
             log.exception("Job %d could not be stored", part.job_id)
-        except Exception as error:
+        except Exception as error:  # a bug must fail the job visibly, and not end the worker
             message = str(error)
             if not isinstance(error, InputError):
                 log.exception("Job %d failed", part.job_id)
@@ -74,22 +74,22 @@ class Worker:
         def attempt() -> bool:
             with self.database.write() as session:
                 if not (job := lifecycle.lock(session, part.job_id)):
-                    return False  # it was deleted
+                    return False  # the job was deleted
                 if claims.change_if_held(session, part, state="done", progress=1, token=None):
                     write(session, job)
                     return True
                 # A commit can succeed just as its connection is lost, and then be tried again.
                 return job.results_folder == part.token
 
-        return self._patiently(attempt)
+        return self._retrying(attempt)
 
     def _release(self, part: Part) -> None:
         with suppress(OperationalError):  # then the lease lapses instead
             claims.release(self.database, part)
 
     @staticmethod
-    def _patiently(action: Callable[[], Result]) -> Result:
-        """Ride out a restart of the database."""
+    def _retrying(action: Callable[[], Result]) -> Result:
+        """Retry for up to a minute while the database cannot be reached."""
         result: Result = retry_over_time(
             action, OperationalError, timeout=60, interval_max=2, interval_start=1
         )
