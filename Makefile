@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
-SLOW := faults or browser or install
+SLOW := slow or faults or browser or install
 
 .PHONY: serve install test test-slow test-all lint
 

@@ -30,9 +30,9 @@ def backed_up(portal):
 
 def restored(portal, copy, settings):
     """Ada's client of a server that was restored from the backup."""
-    with backup.verified(copy, copy.parent) as checked:
+    with backup.verified(copy, copy.parent) as verified:
         lab = Lab.open(settings)
-        backup.restore(checked, lab.database, lab.disk)
+        backup.restore(verified, lab.database, lab.disk)
     client = create_app(settings).test_client()
     client.environ_base |= portal.api.environ_base
     return client
@@ -174,7 +174,10 @@ def test_the_ids_of_deleted_rows_are_not_given_again(portal, new):
 
 
 @default_database
-@pytest.mark.parametrize("trace", ["kept model", "parameters", "audit log"])
+@pytest.mark.parametrize(
+    "trace",
+    ["audit log", *(pytest.param(t, marks=pytest.mark.slow) for t in ("kept model", "parameters"))],
+)
 def test_an_old_backup_without_counters_reuses_no_job_id(portal, new, trace):
     for _ in range(3):
         add_job(portal.api)

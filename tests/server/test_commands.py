@@ -49,6 +49,7 @@ def test_the_server_gives_the_same_files_as_the_command_line(settings, examples,
         assert (tmp_path / name).read_text().startswith(header)
 
 
+@pytest.mark.slow
 def test_real_inputs_from_upload_to_result(data, tmp_path):
     cortex = read_image(data / "ovary/rhesus_cortex.jpg")
     slides = [
@@ -130,6 +131,7 @@ def test_damaged_files_of_every_kind_give_one_line_each(examples, tmp_path):
         assert "Gametrics failed" not in ran.stderr
 
 
+@pytest.mark.slow
 def test_a_shipped_model_can_be_rebuilt(data, tmp_path):
     options = f"--public-data={data}", "--effort=0.01", f"--out={tmp_path / 'heads'}"
     assert "40 real fields" in gametrics("rebuild", "smear-heads", *options, check=True).stdout

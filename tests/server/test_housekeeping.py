@@ -164,7 +164,7 @@ STEPS = [
 
 @pytest.mark.parametrize(
     ("settings", "seed"),
-    [("default", 1), ("default", 2), ("redis+postgresql", 3)],
+    [("default", 1), pytest.param("default", 2, marks=pytest.mark.slow), ("redis+postgresql", 3)],
     indirect=["settings"],
 )
 def test_compare_is_right_or_says_why_not(night, seed):

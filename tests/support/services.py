@@ -65,8 +65,8 @@ class Redis:
 class Postgres:
     def __init__(self):
         debian = os.pathsep.join(map(str, Path("/usr/lib/postgresql").glob("*/bin")))
-        found = shutil.which("pg_ctl") or shutil.which("pg_ctl", path=debian)
-        self.program = need(found, "PostgreSQL is not installed")
+        program = shutil.which("pg_ctl") or shutil.which("pg_ctl", path=debian)
+        self.program = need(program, "PostgreSQL is not installed")
         self.user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
 
     def __enter__(self):
@@ -88,11 +88,11 @@ class Postgres:
     def kill(self):
         self._control("stop", "--mode=immediate")
 
-    def new_database(self):
+    def new_database(self, template="template1"):
         name = f"test_{uuid4().hex}"
         with psycopg.connect(host=str(self.folder), user="test", dbname="postgres") as connection:
             connection.autocommit = True
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return f"postgresql://test@/{name}?host={self.folder}"
 
     def _control(self, *arguments):
@@ -116,14 +116,14 @@ class Nginx:
         openssl += f"{certify} {files}".split()
         subprocess.run(openssl, cwd=self.folder, check=True, capture_output=True)
         site = (Path(__file__).parents[2] / "deploy" / "nginx.conf").read_text()
-        for shipped, own in {
+        for shipped, replacement in {
             "web:8000": f"127.0.0.1:{self.upstream_port}",
             "listen 80": f"listen 127.0.0.1:{free_port()}",
             "listen 443": f"listen 127.0.0.1:{self.port}",
             "/etc/gametrics/tls": str(self.folder),
         }.items():
             assert shipped in site
-            site = site.replace(shipped, own)
+            site = site.replace(shipped, replacement)
         kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         scratch = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
         (self.folder / "nginx.conf").write_text(
