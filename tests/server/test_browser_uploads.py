@@ -27,7 +27,7 @@ from workers.settings import Settings
 pytestmark = pytest.mark.browser
 
 MB = 10**6
-IMPATIENT = "import server.web, server.cli; server.web.SILENCE_S = 3; server.cli.main()"
+IMPATIENT = "import server.runtime.web as web, server.cli; web.SILENCE_S = 3; server.cli.main()"
 
 
 @pytest.fixture(scope="module")

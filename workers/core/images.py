@@ -1,9 +1,17 @@
 """Resize and crop images."""
 
+import ctypes
+import warnings
+
 import cv2
 import numpy as np
+from PIL import Image
 
 from workers.core.types import Array
+
+# Pillow and its libtiff would print about damaged files, which are refused with a sentence anyway.
+warnings.filterwarnings("ignore", module="PIL")
+ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)  # type: ignore[attr-defined]
 
 
 def resize(image: Array, width: int, height: int) -> Array:

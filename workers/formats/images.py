@@ -1,7 +1,5 @@
 """Read photographs, recognising the format from the content and not the extension."""
 
-import ctypes
-import warnings
 from pathlib import Path
 
 import cv2
@@ -10,10 +8,6 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from workers.core.errors import InputError
 from workers.core.types import Array
-
-# Pillow and its libtiff would print about damaged files, which are refused with a sentence anyway.
-warnings.filterwarnings("ignore", module="PIL")
-ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)  # type: ignore[attr-defined]
 
 MAX_PIXELS = 80_000_000
 _TOO_LARGE = f"The image has over {MAX_PIXELS // 10**6} megapixels. Save it as smaller fields."
