@@ -13,7 +13,7 @@ from server.auth import access, audit
 from server.context import lab, reader, user
 from server.results import reviewed
 from server.results.checks import answered, applied_checks, is_valid, rows_key, slide_key
-from server.results.series import chosen, series_of
+from server.results.series import find_series, series_of
 from workers.core.species import SPECIES
 from workers.follicles import checking
 from workers.follicles.correction import GroupEstimate, group_estimates
@@ -39,25 +39,23 @@ class CheckRecord(schemas.Record):
     fields: int
     fields_left: int
     estimates: dict[str, GroupEstimate] = Field(
-        description="For the whole group, once none is left."
+        description="For the whole group. Empty until every detection and field is answered."
     )
     applies_to: list[str] = Field(description="The samples that it corrects, or will correct.")
     not_used: list[str] = Field(description="A sentence for each sample that it no longer covers.")
 
 
 def _coverage(stored: GroupCheck) -> tuple[list[Job], list[str]]:
-    """The current results that the check is for, and why it is not for its other samples."""
+    """The current results that the check corrects, and a reason for each sample it does not."""
     if not is_valid(stored):
         return [], ["It has lapsed, because one of its samples was deleted or changed group."]
-    own = select(Sample).where(Sample.id.in_(map(int, stored.covers))).order_by(Sample.id)
-    found = reader().execute(with_newest(own, "follicles")).all()
-    jobs = [job for _, job in found if job and not why_not_current(job)]
-    summaries, applied = (
-        dict(zip(jobs, reviewed.summaries(jobs), strict=True)),
-        applied_checks(jobs),
-    )
+    samples = select(Sample).where(Sample.id.in_(map(int, stored.covers))).order_by(Sample.id)
+    newest = reader().execute(with_newest(samples, "follicles")).all()
+    jobs = [job for _, job in newest if job and not why_not_current(job)]
+    summaries = dict(zip(jobs, reviewed.summaries(jobs), strict=True))
+    applied = applied_checks(jobs)
     covered, reasons = [], []
-    for sample, job in found:
+    for sample, job in newest:
         if job not in summaries:
             reasons.append(f"{sample.name} has no current result.")
         elif rows_key(job) != stored.covers[str(sample.id)]:
@@ -71,8 +69,9 @@ def _coverage(stored: GroupCheck) -> tuple[list[Job], list[str]]:
     return covered, reasons
 
 
-def described(stored: GroupCheck) -> CheckRecord:
-    (check, _), (jobs, reasons) = answered(stored), _coverage(stored)
+def check_record(stored: GroupCheck) -> CheckRecord:
+    check, _ = answered(stored)
+    jobs, reasons = _coverage(stored)
     estimates = {}
     if check.answers.is_complete:
         tissue = None if reasons else checking.tally(reviewed.rows_of_each(jobs))
@@ -92,14 +91,14 @@ def described(stored: GroupCheck) -> CheckRecord:
 
 
 def slides_of(stored: GroupCheck) -> dict[str, tuple[Job, JobInput]]:
-    own = select(Job).filter_by(kind="follicles", state="done").order_by(Job.id)
-    ended = reader().scalars(own.where(Job.sample_id.in_(map(int, stored.covers))))
+    query = select(Job).filter_by(kind="follicles", state="done").order_by(Job.id)
+    ended = reader().scalars(query.where(Job.sample_id.in_(map(int, stored.covers))))
     jobs = [job for job in ended if stored.covers[str(job.sample_id)] == rows_key(job)]
     if not is_valid(stored) or len({job.sample_id for job in jobs}) < len(stored.covers):
         abort(
             409, "A result that this check drew from is gone, or in another group. Start a new one."
         )
-    return {slide_key(job, used): (job, used) for job in jobs for used in job.inputs}
+    return {slide_key(job, slide): (job, slide) for job in jobs for slide in job.inputs}
 
 
 @api.post("/studies/<int:id>/checks", responses={201: CheckRecord})
@@ -107,10 +106,10 @@ def start_check(path: ById, body: NewCheck) -> Reply:
     """Draw random detections and fields from the current counts of a group's samples."""
     study = access.get(Study, path.id)
     body.group = group_spelling(reader(), study.id, body.group)
-    series = chosen(series_of(study, "follicles"), body.series)
+    series = find_series(series_of(study, "follicles"), body.series)
     if not (jobs := series.jobs(Sample.treatment_group == body.group) if series else []):
         abort(422, "The group has no finished follicle count. Analyse its slides first.")
-    slides = {slide_key(j, used): reviewed.rows_of(j, used) for j in jobs for used in j.inputs}
+    slides = {slide_key(j, slide): reviewed.rows_of(j, slide) for j in jobs for slide in j.inputs}
     primordial_um = SPECIES[jobs[0].parameters["species"]].primordial_diameter_um
     wanted = body.detections, body.fields
     drawn = checking.draw(slides, primordial_um, wanted, np.random.default_rng())
@@ -126,35 +125,36 @@ def start_check(path: ById, body: NewCheck) -> Reply:
     with lab().database.write() as session:
         session.add(stored)
         audit.record(session, f"began a check of the group {body.group!r} in", study)
-    return reply(described(stored), 201)
+    return reply(check_record(stored), 201)
 
 
 @api.get("/checks/<int:id>", responses={200: CheckRecord})
 def get_check(path: ById) -> Reply:
-    """Get how much of a check is left, and then its estimates."""
-    return reply(described(access.get(GroupCheck, path.id)))
+    """Get how many answers a check still needs and, once it has them all, its estimates."""
+    return reply(check_record(access.get(GroupCheck, path.id)))
 
 
 @api.get("/checks/<int:id>/cards", responses={200: None})
 def check_cards(path: ById) -> Reply:
-    """List what is left to answer, with no name or group. The answers are reviews."""
-    return left_of(access.get(GroupCheck, path.id))
+    """List the unanswered detections and fields, without names or groups. Answer with reviews."""
+    return unanswered(access.get(GroupCheck, path.id))
 
 
-def left_of(stored: GroupCheck) -> dict[str, Any]:
-    (check, _), slides = answered(stored), slides_of(stored)
+def unanswered(stored: GroupCheck) -> dict[str, Any]:
+    check, _ = answered(stored)
+    slides = slides_of(stored)
 
-    def on(slide: str) -> dict[str, Any]:
+    def ids(slide: str) -> dict[str, Any]:
         return {"job": slides[slide][0].id, "input_id": slides[slide][1].id}
 
     cards = [
-        on(own.slide) | own.model_dump(include={"x", "y", "size"}) | {"views": ["plain"]}
-        for own, stage in zip(check.drawn.detections, check.answers.stages, strict=True)
+        ids(drawn.slide) | drawn.model_dump(include={"x", "y", "size"}) | {"views": ["plain"]}
+        for drawn, stage in zip(check.drawn.detections, check.answers.stages, strict=True)
         if stage is None
     ]
     fields = [
-        on(own.slide) | {"path": own.corners}
-        for own, missed in zip(check.drawn.fields, check.answers.missed, strict=True)
+        ids(drawn.slide) | {"path": drawn.corners}
+        for drawn, missed in zip(check.drawn.fields, check.answers.missed, strict=True)
         if missed is None
     ]
     return {"cards": cards, "count": len(cards), "fields": fields}
@@ -166,7 +166,6 @@ def remove_check(path: ById) -> Reply:
     stored = access.get(GroupCheck, path.id)
     with lab().database.write() as session:
         session.execute(delete(GroupCheck).where(GroupCheck.id == stored.id))
-        audit.record(
-            session, f"deleted the check of the group {stored.treatment_group!r} in", stored.study
-        )
+        action = f"deleted the check of the group {stored.treatment_group!r} in"
+        audit.record(session, action, stored.study)
     return "", 204

@@ -9,7 +9,7 @@ from server.api import schemas
 from server.api.schemas import ById, Reply
 from server.auth import access
 from server.results import comparing, comparison_files
-from server.results.series import Series, chosen, kinds_of, left_out, series_of
+from server.results.series import Series, find_series, kinds_of, left_out, series_of
 from workers.catalogue import ANALYSES
 from workers.reports.report import inline
 from workers.reports.tables import as_detail
@@ -18,19 +18,21 @@ from workers.store.tables import Study, utc_now
 api = schemas.blueprint("comparisons")
 
 
-class Wanted(schemas.Request):
+class ComparisonQuery(schemas.Request):
     kind: schemas.Kind = "follicles"
-    series: schemas.Text = Field("", description="Results of different models are never pooled.")
-    figure: schemas.Text = Field("", description="A key of the summaries' totals.")
+    series: schemas.Text = Field("", description="A key from `series`. By default, the largest.")
+    figure: schemas.Text = Field("", description="The key of a figure in a summary's `total`.")
     reference: schemas.Text = Field("", description="The group that the others are compared with.")
-    paired: bool = Field(False, description="An id names the same subject in every group.")
+    paired: bool = Field(False, description="Pair samples with the same subject across groups.")
 
 
-class Export(Wanted):
+class Export(ComparisonQuery):
     format: Literal["json", "csv", "xlsx", "html", "png"] = "json"
 
 
-def shown(compared: comparing.Compared, series: Series, most: int | None = None) -> dict[str, Any]:
+def template_values(
+    compared: comparing.Comparison, series: Series, most: int | None = None
+) -> dict[str, Any]:
     """What the page and the report both show, with at most `most` samples in the table."""
     samples = compared.samples[["sample", "subject", "group", "checked", "value", "job"]][:most]
     tables = {"Groups": compared.groups, "Differences": compared.differences, "Samples": samples}
@@ -44,7 +46,7 @@ def export_comparison(path: ById, query: Export) -> Reply:
     """Get the groups' figures and tests: as JSON, CSV, Excel, a plot, or a printable report."""
     study = access.get(Study, path.id)
     every = series_of(study, query.kind)
-    if not (series := chosen(every, query.series)):
+    if not (series := find_series(every, query.series)):
         return _nothing_to_compare(study, query, has_others=bool(every))
     compared = comparing.compare(series, query.figure, query.reference, query.paired)
     name = f"study-{study.id}-{query.kind}.{query.format}"
@@ -57,17 +59,17 @@ def export_comparison(path: ById, query: Export) -> Reply:
             return Response(comparison_files.as_png(compared), mimetype="image/png")
         case "html":
             values = {"study": study, "plot": inline(comparison_files.as_png(compared), "png")}
-            values |= shown(compared, series)
+            values |= template_values(compared, series)
             page = render_template("study_report.html", now=utc_now(), **values)
             return schemas.attachment(page.encode(), name)
-    listed = [{"key": own.key, "title": own.title, "chosen": own is series} for own in every]
+    listed = [{"key": s.key, "title": s.title, "chosen": s is series} for s in every]
     tables = {
         title.lower(): [dict(zip(table.columns, row, strict=True)) for row in table.rows]
-        for title, table in shown(compared, series)["tables"].items()
+        for title, table in template_values(compared, series)["tables"].items()
     }
-    about = {"figure": compared.figure, "notes": compared.notes, "methods": compared.methods}
-    absent = [each._asdict() for each in compared.left_out]
-    return schemas.large_reply(about | {"series": listed} | tables | {"left_out": absent})
+    texts = {"figure": compared.figure, "notes": compared.notes, "methods": compared.methods}
+    absent = [sample._asdict() for sample in compared.left_out]
+    return schemas.large_reply(texts | {"series": listed} | tables | {"left_out": absent})
 
 
 def _nothing_to_compare(study: Study, query: Export, has_others: bool) -> Reply:
@@ -75,9 +77,7 @@ def _nothing_to_compare(study: Study, query: Export, has_others: bool) -> Reply:
         abort(404, "The study has no such finished analysis.")
     absent = left_out(study, query.kind, None)
     if query.format != "json":
-        reasons = " ".join(f"{each.sample}: {each.reason}" for each in absent[:20])
+        reasons = " ".join(f"{sample.sample}: {sample.reason}" for sample in absent[:20])
         abort(404, f"No sample has a current result. {reasons}")
-    empty: dict[str, Any] = {
-        key: [] for key in ("notes", "series", "groups", "differences", "samples")
-    }
-    return {"figure": "", "methods": "", **empty, "left_out": [each._asdict() for each in absent]}
+    empty: dict[str, Any] = {"figure": "", "methods": "", "notes": [], "series": [], "groups": []}
+    return empty | {"differences": [], "samples": [], "left_out": [s._asdict() for s in absent]}

@@ -28,13 +28,13 @@ api = schemas.blueprint("jobs")
 class ChosenFile(schemas.Request):
     id: schemas.Id
     name: Annotated[str, Field(max_length=700), AfterValidator(schemas.one_line)] | None = Field(
-        None, description="What the tables call it. By default, its name in the sample."
+        None, description="The file's name in the tables. By default, its name in the sample."
     )
 
 
 def _describe_parameters(schema: dict[str, Any]) -> None:
-    models = [each.parameters for each in ANALYSES.values()]
-    models += [each.training.parameters for each in ANALYSES.values() if each.training]
+    models = [a.parameters for a in ANALYSES.values()]
+    models += [a.training.parameters for a in ANALYSES.values() if a.training]
     schema["anyOf"] = [model.model_json_schema() | {"required": []} for model in models]
 
 
@@ -43,7 +43,7 @@ class NewJob(schemas.Request):
         None, description="The sample to analyse or to learn from."
     )
     study_id: schemas.Id | None = Field(
-        None, description="To train or evaluate on all of its samples."
+        None, description="A study, to train or evaluate on all of its samples."
     )
     action: Action = "analyse"
     kind: schemas.Kind
@@ -57,7 +57,7 @@ class NewJob(schemas.Request):
         "suitable file that is in neither list refuses the job.",
     )
     microscope: schemas.Text = Field(
-        "", description="A saved profile, for what the parameters leave out."
+        "", description="A saved microscope profile, which supplies missing parameters."
     )
     tonight: bool = Field(False, description="Wait for the lab's nightly window.")
 
@@ -67,7 +67,7 @@ class JobRecord(schemas.Record):
     sample_id: int | None
     kind: str
     action: Action
-    made_model: bool = Field(description="If so, other jobs can name the model `job-ID`.")
+    made_model: bool = Field(description="Whether it made a model, which is named `job-ID`.")
     parameters: dict[str, Any]
     state: State
     night: str | None = Field(description="The window that it runs in, if it is batch work.")
@@ -90,7 +90,7 @@ class InputRecord(schemas.Record):
 
 class JobResult(JobRecord):
     summary: Summary | None = Field(description="Null until the job has ended with a result.")
-    inputs: list[InputRecord] = Field([], description="Empty until then, too.")
+    inputs: list[InputRecord] = Field([], description="Empty until the job has a result.")
 
 
 class JobQuery(schemas.Page):
@@ -98,7 +98,7 @@ class JobQuery(schemas.Page):
 
 
 class Followed(schemas.Request):
-    jobs: str = Field(pattern=r"^[0-9]{1,9}(,[0-9]{1,9}){0,499}$", description="Ids, with commas.")
+    jobs: str = Field(pattern=r"^[0-9]{1,9}(,[0-9]{1,9}){0,499}$", description="Ids, as in 1,2,3.")
 
 
 class Jobs(BaseModel):
@@ -111,7 +111,7 @@ class Download(BaseModel):
 
 
 class Version(BaseModel):
-    predicted: bool = Field(False, description="As the model left it, with no review applied.")
+    predicted: bool = Field(False, description="Get the model's own output, without reviews.")
 
 
 def records(jobs: Sequence[Job]) -> list[JobRecord]:
@@ -122,19 +122,17 @@ def records(jobs: Sequence[Job]) -> list[JobRecord]:
 
 
 def described(job: Job) -> JobResult:
-    result = (
-        {"summary": reviewed.summaries([job])[0], "inputs": job.inputs}
-        if job.summary
-        else {"summary": None}
-    )
-    return JobResult.model_validate(dict(records([job])[0]) | result)
+    fields = dict(records([job])[0]) | {"summary": None}
+    if job.summary:
+        fields |= {"summary": reviewed.summaries([job])[0], "inputs": job.inputs}
+    return JobResult.model_validate(fields)
 
 
 @api.get("/jobs", responses={200: Jobs})
 def list_jobs(query: JobQuery) -> Reply:
     """List the jobs that you may see."""
-    found = newest(Job, query, *([Job.sample_id == query.sample_id] if query.sample_id else []))
-    return reply(Jobs(jobs=records(found)))
+    jobs = newest(Job, query, *([Job.sample_id == query.sample_id] if query.sample_id else []))
+    return reply(Jobs(jobs=records(jobs)))
 
 
 @api.post("/jobs", responses={201: JobResult})
@@ -146,7 +144,7 @@ def start_job(body: NewJob) -> Reply:
     elif body.study_id and body.action != "analyse":
         query = select(Sample).where(Sample.study_id == access.get(Study, body.study_id).id)
         species = body.parameters.get("species")
-        samples = [each for each in reader().scalars(query) if species in (None, each.species)]
+        samples = [s for s in reader().scalars(query) if species in (None, s.species)]
     else:
         abort(422, "Give a sample_id or, to train or evaluate, a study_id.")
     chosen = None if body.files is None else [(file.id, file.name) for file in body.files]
@@ -176,7 +174,7 @@ def cancel_job(path: ById) -> Reply:
 def retry_job(path: ById) -> Reply:
     """Queue a failed, cancelled or outdated job again, on the files that its sample has now.
 
-    Inputs that gave rows are not redone.
+    Files that were analysed successfully are not analysed again.
     """
     return reply(described(submission.retry(access.get(Job, path.id))), 201)
 
@@ -200,10 +198,9 @@ def follow_jobs(query: Followed) -> Reply:
     """
     wanted = access.visible(Job).where(Job.id.in_(map(int, query.jobs.split(","))))
     jobs = Jobs(jobs=records(reader().scalars(wanted.options(defer(Job.summary))).all()))
-    shown = jobs.model_dump_json(
-        include={"jobs": {"__all__": {"id", "state", "standing", "progress"}}}
-    )
-    return Response(f"retry: 500\ndata: {shown}\n\n", mimetype="text/event-stream")
+    fields = {"id", "state", "standing", "progress"}
+    event = jobs.model_dump_json(include={"jobs": {"__all__": fields}})
+    return Response(f"retry: 500\ndata: {event}\n\n", mimetype="text/event-stream")
 
 
 @api.get("/jobs/<int:id>/results/<name>", responses={200: None, 409: schemas.Problem})
@@ -212,13 +209,13 @@ def download(path: Download, query: Version) -> Reply:
     job = access.get(Job, path.id)
     if not job.results_folder:
         abort(409, f"The job has no results: it is {job.state}.")
-    if query.predicted or not reviewed.state_of(job):
+    if query.predicted or not reviewed.download_stamp(job):
         response = send_from_directory(lab().disk.finished(job), path.name, as_attachment=True)
     elif (content := reviewed.download(job, path.name)) is not None:
         response = schemas.attachment(content, path.name)
     else:
-        for used in job.inputs if path.name in (job.summary or {})["outputs"] else []:
-            sources.readable(used)  # it names the input that this download needs
+        for job_input in job.inputs if path.name in (job.summary or {})["outputs"] else []:
+            sources.readable(job_input)  # a missing input gives a 409 that names it
         abort(404, "With its reviews applied, the result has no such file.")
     response.cache_control.private = True
     return response

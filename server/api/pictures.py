@@ -1,4 +1,4 @@
-"""The images and marks that a result is checked on."""
+"""The images of a result's inputs, and the marks to draw on them."""
 
 from dataclasses import dataclass
 from threading import Lock
@@ -63,7 +63,7 @@ class _Pixels:
     sha256: str | None
     """Part of the cache's key, since a file that is read in place may be replaced."""
 
-    @cached(LRUCache(10**8, lambda shown: shown.image.nbytes), lock=Lock())
+    @cached(LRUCache(10**8, lambda backdrop: backdrop.image.nbytes), lock=Lock())
     def backdrop(self) -> Backdrop:
         return ANALYSES[self.kind].picture.backdrop(self.source)
 
@@ -86,7 +86,7 @@ class _Pixels:
 
 def _opened(path: ByInput) -> tuple[StoredInput, _Pixels]:
     stored = StoredInput(*access.result(path.id, path.input_id))
-    return stored, _Pixels(stored.job.kind, stored.source(), stored.used.sha256)
+    return stored, _Pixels(stored.job.kind, stored.source(), stored.record.sha256)
 
 
 @api.get(f"{INPUT}/marks", responses={200: None})
@@ -98,8 +98,8 @@ def marks(path: ByInput) -> Reply:
     if analysis.tiles:
         view = pixels.slide().bounds._asdict() | {"tile": _TILE_PX, "downsample": 1}
     else:
-        shown = pixels.backdrop()
-        view = {"x": shown.origin[0], "y": shown.origin[1], "downsample": shown.downsample}
+        backdrop = pixels.backdrop()
+        view = {"x": backdrop.origin[0], "y": backdrop.origin[1], "downsample": backdrop.downsample}
     scales = [rows["um_per_px"].iloc[0] for rows in tables.values() if "um_per_px" in rows]
     view["mpp"] = scales[0] if scales else stored.job.parameters.get("mpp")
     if player := analysis.player:
@@ -111,7 +111,8 @@ def marks(path: ByInput) -> Reply:
 @api.get(f"{INPUT}/crop", responses={200: None})
 def crop(path: ByInput, query: Crop) -> Reply:
     """Get a square around the follicle or the cell at x, y, as JPEG."""
-    (stored, pixels), place = _opened(path), (query.x, query.y, query.size)
+    stored, pixels = _opened(path)
+    place = query.x, query.y, query.size
     gallery, setup = gallery_of(stored.job), setup_of(stored.job)
     return _jpeg(gallery.crop(pixels, stored.predicted(), setup, place, query.view, _CROP_PX))
 
@@ -131,7 +132,7 @@ def thumbnail(path: ByInput) -> Reply:
 
 @api.get(f"{INPUT}/tiles/<int:halvings>/<int:column>/<int:row>", responses={200: None})
 def tile(path: ByTile) -> Reply:
-    """Get a tile of a slide's scanned area, halved in size that many times."""
+    """Get a 512-pixel tile of a slide's scanned area, downsampled by 2 ** `halvings`."""
     _, pixels = _opened(path)
     bounds, side = pixels.slide().bounds, _TILE_PX * 2 ** min(path.halvings, _MOST_HALVINGS)
     corner = bounds.x + path.column * side, bounds.y + path.row * side

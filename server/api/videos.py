@@ -43,7 +43,7 @@ def video(path: ByInput) -> Reply:
 
 @api.get(f"{INPUT}/tracks", responses={200: None})
 def tracks(path: ByInput, query: Frames) -> Reply:
-    """Get each track's points in some frames."""
+    """Get the points of every track from frame `first` to frame `last`, inclusive."""
     stored, player = _recording(path)
     tables = stored.tables(PointSelection(frames=range(query.first, query.last + 1)))
     return schemas.large_reply({"tracks": player.paths_in(tables)})
@@ -53,8 +53,10 @@ def tracks(path: ByInput, query: Frames) -> Reply:
 def track(path: ByInput, query: OneTrack) -> Reply:
     """Get one track's path, smoothed path and scores."""
     stored, player = _recording(path)
-    found = player.one_track(stored.tables(PointSelection(track=query.track)), setup_of(stored.job))
-    return schemas.large_reply(found or abort(404, "There is no such track."))
+    details = player.one_track(
+        stored.tables(PointSelection(track=query.track)), setup_of(stored.job)
+    )
+    return schemas.large_reply(details or abort(404, "There is no such track."))
 
 
 def _recording(path: ByInput) -> tuple[StoredInput, Player[Any]]:

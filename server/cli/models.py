@@ -25,7 +25,7 @@ _ANALYSIS_OF = {name: analysis for analysis in ANALYSES.values() for name in ana
     "--effort",
     type=click.FloatRange(0.01, 100),
     default=1.0,
-    help="Steps, as a multiple of what the shipped model had.",
+    help="The number of training steps, as a multiple of the shipped model's.",
 )
 def rebuild(name: str, public_data: Path, out: Path, effort: float) -> None:
     """Train and score a shipped model from public data."""
@@ -41,7 +41,7 @@ def rebuild(name: str, public_data: Path, out: Path, effort: float) -> None:
 @click.command()
 @click.option("--out", type=FOLDER, required=True, help="Where to write them.")
 def examples(out: Path) -> None:
-    """Write simulated inputs, and print the commands for them."""
+    """Write simulated inputs, and print the commands that analyse them."""
     out.mkdir(parents=True, exist_ok=True)
     for kind, analysis in ANALYSES.items():
         paths, parameters = analysis.write_example(out)

@@ -44,18 +44,17 @@ def commands_for(callback: Callable[..., int], extra: list[click.Option]) -> lis
 
     def command(analysis: AnyAnalysis, action: Action) -> click.Command:
         inputs = click.Argument(["inputs"], nargs=-1, required=True, metavar="FILE_OR_FOLDER...")
-        options = map(_option, settings_of(analysis.parameters_for(action)))
+        parameters = analysis.parameters_for(action)
+        options = map(_option, settings_of(parameters))
         return click.Command(
             analysis.kind,
             callback=partial(callback, analysis, action),
             params=[inputs, *options, *extra],
-            help=analysis.purpose
-            if action == "analyse"
-            else analysis.parameters_for(action).__doc__,
+            help=analysis.purpose if action == "analyse" else parameters.__doc__,
         )
 
     def group(action: Action, purpose: str) -> click.Group:
-        learners = [command(each, action) for each in ANALYSES.values() if each.training]
+        learners = [command(a, action) for a in ANALYSES.values() if a.training]
         return click.Group(action, learners, help=purpose)
 
     return [
@@ -66,14 +65,13 @@ def commands_for(callback: Callable[..., int], extra: list[click.Option]) -> lis
 
 
 def _option(setting: Setting) -> click.Option:
-    """The parameter model checks the value, so that forms and commands say the same."""
+    """The option takes plain text. The parameters validate it, as they do for the portal."""
     other = {"model": ["FILE"], "inputs": ["FILE"]}.get(setting.kind, [])
     name = setting.name.replace("_", "-")
     if setting.kind == "override":
-        usual = "[default: override, but refuse files that differ in what they state]"
-        return click.Option(
-            [f"--{name}/--no-{name}"], default=None, help=f"{setting.help}  {usual}"
-        )
+        default = "[default: override, but refuse files that differ in what they state]"
+        text = f"{setting.help}  {default}"
+        return click.Option([f"--{name}/--no-{name}"], default=None, help=text)
     return click.Option(
         [f"--{name}"],
         is_flag=setting.kind == "flag",

@@ -26,7 +26,7 @@ pages = Blueprint("records", __name__)
 
 @pages.get("/samples/<int:sample_id>")
 def sample(sample_id: int) -> str:
-    shown = access.get(Sample, sample_id)
+    record = access.get(Sample, sample_id)
     items = contents(reader(), sample_id)
     query = select(Job).where(Job.sample_id == sample_id).options(defer(Job.summary))
     stored = reader().scalars(query.order_by(Job.id)).all()
@@ -38,17 +38,17 @@ def sample(sample_id: int) -> str:
     likeliest = max(kinds, key=lambda kind: len(suited[kind]))
     return render_template(
         "sample.html",
-        sample=shown,
+        sample=record,
         items=items,
         jobs=jobs,
         ticked={kind: {file.id for file in files} for kind, files in ticked.items()},
         reasons={job.id: why_not_current(job) for job in newest.values() if job.finished_at},
-        groups=groups_of(reader(), shown.study_id),
+        groups=groups_of(reader(), record.study_id),
         absences=ABSENCES,
-        choices=(offered := form_choices(shown.study)),
-        is_member=access.is_member(shown.study),
+        choices=(offered := form_choices(record.study)),
+        is_member=access.is_member(record.study),
         chosen=jobs[-1].kind if jobs else likeliest,
-        earlier=_starting_values(shown, items, ticked, newest, offered),
+        earlier=_starting_values(record, items, ticked, newest, offered),
     )
 
 
@@ -64,9 +64,9 @@ def _starting_values(
     for kind, job in newest.items():
         inputs = [JobInput(name=file.name, file_id=file.id) for file in ticked[kind]]
         values[kind] = job.parameters | reruns.own_settings(job, items, inputs)
-    for own in values.values():
-        if str(own.get("model")).startswith("job-"):  # it may have been rolled back since
-            del own["model"]
+    for settings in values.values():
+        if str(settings.get("model")).startswith("job-"):  # it may have been rolled back since
+            del settings["model"]
     for (kind, species), model in offered.promoted.items():
         if species == sample.species:
             values[kind]["model"] = model
@@ -74,31 +74,31 @@ def _starting_values(
 
 
 def _addresses(job: Job) -> Callable[[str], str]:
-    """A plot's address changes with each review, so that the browser fetches it again."""
-    state = digest(reviewed.state_of(job))[:12]
+    """A function that gives a plot's URL. It changes with each review, to bypass the cache."""
+    state = digest(reviewed.download_stamp(job))[:12]
     return lambda name: url_for("jobs.download", id=job.id, name=name, state=state)
 
 
 @pages.get("/jobs/<int:job_id>/figures")
 def figures(job_id: int) -> str:
     """The part of a result's page that a review changes."""
-    found = access.get(Job, job_id)
-    [summary] = reviewed.summaries([found]) if found.summary else abort(404, "It has no result.")
-    return render_template("figures.html", summary=summary, address=_addresses(found))
+    record = access.get(Job, job_id)
+    [summary] = reviewed.summaries([record]) if record.summary else abort(404, "It has no result.")
+    return render_template("figures.html", summary=summary, address=_addresses(record))
 
 
 @pages.get("/jobs/<int:job_id>")
 def job(job_id: int) -> str:
-    found = access.get(Job, job_id)
-    queue = ANALYSES[found.kind].queue if found.action == "analyse" else TRAINING_QUEUE
+    record = access.get(Job, job_id)
+    queue = ANALYSES[record.kind].queue if record.action == "analyse" else TRAINING_QUEUE
     return render_template(
         "job.html",
-        job=described(found),
-        sample=found.sample,
-        analysis=ANALYSES[found.kind],
-        study=found.study,
-        is_member=access.is_member(found.study),
+        job=described(record),
+        sample=record.sample,
+        analysis=ANALYSES[record.kind],
+        study=record.study,
+        is_member=access.is_member(record.study),
         is_served=any(queue in service.queues for service in presence.alive(reader())),
-        address=_addresses(found),
-        choices=choices(found) if reviewed.is_reviewable(found) else [],
+        address=_addresses(record),
+        choices=choices(record) if reviewed.is_reviewable(record) else [],
     )

@@ -35,26 +35,26 @@ def home() -> str:
 @pages.get("/studies/<int:study_id>")
 def samples(study_id: int) -> str:
     study = access.get(Study, study_id)
-    own = select(Sample).where(Sample.study_id == study_id).order_by(Sample.id.desc())
-    shown = listing(own, Sample.name, Sample.subject, Sample.treatment_group)
-    newest = select(Job).where(IS_NEWEST, Job.sample_id.in_([sample.id for sample in shown.rows]))
+    query = select(Sample).where(Sample.study_id == study_id).order_by(Sample.id.desc())
+    page = listing(query, Sample.name, Sample.subject, Sample.treatment_group)
+    newest = select(Job).where(IS_NEWEST, Job.sample_id.in_([sample.id for sample in page.rows]))
     jobs = newest.options(defer(Job.summary)).order_by(Job.id)
     by_sample = defaultdict(list)
     for job in records(reader().scalars(jobs).all()):
         by_sample[job.sample_id].append(job)
-    values = {"samples": shown, "jobs": by_sample, "groups": groups_of(reader(), study_id)}
+    values = {"samples": page, "jobs": by_sample, "groups": groups_of(reader(), study_id)}
     return study_page("study.html", study, species=SPECIES, **values)
 
 
 @pages.get("/studies/<int:study_id>/schedules")
 def schedules(study_id: int) -> str:
-    own = select(Schedule).where(Schedule.study_id == study_id).order_by(Schedule.id)
+    query = select(Schedule).where(Schedule.study_id == study_id).order_by(Schedule.id)
     missing = select(Sample.schedule_id, func.count()).join(File).filter_by(presence="missing")
     missing = missing.where(Sample.study_id == study_id).group_by(Sample.schedule_id)
     return study_page(
         "schedules.html",
         study := access.get(Study, study_id),
-        schedules=reader().scalars(own).all(),
+        schedules=reader().scalars(query).all(),
         missing=dict(reader().execute(missing).all()),
         roots=reader().scalars(select(Root.path).order_by(Root.path)).all(),
         species=SPECIES,
@@ -66,35 +66,33 @@ def schedules(study_id: int) -> str:
 def settings(study_id: int) -> str:
     study = access.get(Study, study_id)
     names = reader().scalars(select(User.name).where(User.is_active).order_by(User.name))
-    own = members(study)
-    others = [name for name in names if name not in {member.name for member in own}]
-    return study_page("study_settings.html", study, members=own, others=others)
+    current = members(study)
+    others = [name for name in names if name not in {member.name for member in current}]
+    return study_page("study_settings.html", study, members=current, others=others)
 
 
 @pages.get("/studies/<int:study_id>/models")
 def models(study_id: int) -> str:
     study = access.get(Study, study_id)
-    own = (Job.study_id == study_id) & (Job.sample_id.is_(None) | Job.made_model)
-    jobs = reader().scalars(select(Job).where(own).order_by(Job.id.desc()).limit(50)).all()
-    here = select(Sample).filter_by(study_id=study_id).subquery()
-    done = select(Job.kind, here.c.species).join(here, here.c.id == Job.sample_id)
-    analysed = dict.fromkeys(
-        map(tuple, reader().execute(done.where(Job.state == "done").distinct())), 0
-    )
-    marks = select(StoredReview.kind, here.c.species, func.count()).join(
-        here, here.c.id == StoredReview.sample_id
-    )
-    marks = marks.where(StoredReview.undone_at.is_(None)).group_by(
-        StoredReview.kind, here.c.species
-    )
-    analysed |= {(kind, species): count for kind, species, count in reader().execute(marks)}
+    has_model = (Job.study_id == study_id) & (Job.sample_id.is_(None) | Job.made_model)
+    jobs = reader().scalars(select(Job).where(has_model).order_by(Job.id.desc()).limit(50)).all()
+    samples = select(Sample).filter_by(study_id=study_id).subquery()
+    done = select(Job.kind, samples.c.species).join(samples, samples.c.id == Job.sample_id)
+    done = done.where(Job.state == "done").distinct()
+    reviews = select(StoredReview.kind, samples.c.species, func.count()).filter_by(undone_at=None)
+    reviews = reviews.join(samples, samples.c.id == StoredReview.sample_id)
+    reviews = reviews.group_by(StoredReview.kind, samples.c.species)
+    review_counts = dict.fromkeys(reader().execute(done), 0)
+    review_counts |= {(kind, species): count for kind, species, count in reader().execute(reviews)}
     return study_page(
         "models.html",
         study,
         jobs=list(zip(records(jobs), (job.summary for job in jobs), strict=True)),
-        analysed=dict(sorted(analysed.items())),
-        species=reader().scalars(select(here.c.species).distinct()).all(),
-        groups=sorted(reader().execute(select(here.c.species, here.c.treatment_group).distinct())),
+        analysed=dict(sorted(review_counts.items())),
+        species=reader().scalars(select(samples.c.species).distinct()).all(),
+        groups=sorted(
+            reader().execute(select(samples.c.species, samples.c.treatment_group).distinct())
+        ),
         choices=form_choices(study),
         against_current=AGAINST_CURRENT,
     )

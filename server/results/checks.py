@@ -18,34 +18,34 @@ from workers.store.tables import GroupCheck, Job, JobInput, Sample
 
 @dataclass(frozen=True)
 class AppliedCheck:
-    """A finished check, as it bears on one result."""
+    """A finished guided check that corrects one result."""
 
     id: int
     correction: CheckCorrection
     stamp: str
-    """Text that changes whenever its answers might."""
+    """A cache key that changes whenever the check's answers might."""
 
 
 def rows_key(job: Job) -> str | None:
-    """A check holds for every result with the same key as the one that it was drawn from."""
+    """Identifies a result's detections. A check applies to every result with the same key."""
     return Provenance(**job.provenance).rows_key if job.provenance else None
 
 
-def slide_key(job: Job, used: JobInput) -> str:
-    return f"{job.sample_id}:{used.sha256}"
+def slide_key(job: Job, slide: JobInput) -> str:
+    return f"{job.sample_id}:{slide.sha256}"
 
 
 def answered(stored: GroupCheck) -> tuple[Check, str]:
-    """The check with its answers so far, and text that changes whenever they might."""
-    marks = stamps(reader(), map(int, stored.covers))
-    stamp = f"{stored.id} {stored.created_at} {sorted(marks.items())}"
+    """The check with its answers so far, and a cache key that changes whenever they might."""
+    review_stamps = stamps(reader(), map(int, stored.covers))
+    stamp = f"{stored.id} {stored.created_at} {sorted(review_stamps.items())}"
     return _answered(stored, stamp), stamp
 
 
 @cached(LRUCache(200), key=lambda _, stamp: stamp, lock=Lock())
 def _answered(stored: GroupCheck, _stamp: str) -> Check:
-    found = read_reviews(reader(), "follicles", map(int, stored.covers))
-    reviews = {f"{sample_id}:{sha256}": own for (sample_id, sha256), own in found.items()}
+    by_file = read_reviews(reader(), "follicles", map(int, stored.covers))
+    reviews = {f"{sample_id}:{sha256}": made for (sample_id, sha256), made in by_file.items()}
     drawn = Drawn.model_validate(stored.drawn)
     return Check(drawn, checking.answers(drawn, reviews))
 
@@ -66,7 +66,7 @@ def applied_checks(jobs: Sequence[Job]) -> dict[int, AppliedCheck]:
 
 
 def is_valid(stored: GroupCheck) -> bool:
-    """It lapses if one of its samples is deleted or moved to another group."""
-    own = select(func.count()).where(Sample.id.in_(map(int, stored.covers)))
-    still = reader().scalar(own.where(Sample.treatment_group == stored.treatment_group))
-    return still == len(stored.covers)
+    """Whether all of the check's samples still exist, and are still in its treatment group."""
+    count = select(func.count()).where(Sample.id.in_(map(int, stored.covers)))
+    remaining = reader().scalar(count.where(Sample.treatment_group == stored.treatment_group))
+    return remaining == len(stored.covers)

@@ -30,7 +30,7 @@ _NO_GROUP = "(no group)"
 
 
 @dataclass(frozen=True, eq=False)
-class Compared:
+class Comparison:
     figure: str
     reference: str
     headings: dict[str, Heading]
@@ -50,35 +50,35 @@ class Compared:
         return heading.label + (f" ({heading.unit})" if heading.unit else "")
 
 
-def compare(series: Series, figure: str, reference: str, paired: bool) -> Compared:
-    """With no such figure or reference group, the usual one is taken."""
+def compare(series: Series, figure: str, reference: str, paired: bool) -> Comparison:
+    """If `figure` or the `reference` group does not exist, a default is chosen."""
     absent = tuple(left_out(series.study, series.kind, series))
     return _compare(series, _stamp(series), absent, figure, reference, paired)
 
 
 def _stamp(series: Series) -> str:
     """Text that changes whenever a comparison might: with its jobs, samples, reviews or checks."""
-    study, about = series.study, (Sample.name, Sample.subject, Sample.treatment_group)
-    samples = reader().connection().execute(series.latest().add_columns(*about))
-    reviewed = stamps(reader(), select(Sample.id).filter_by(study_id=study.id))
+    study, columns = series.study, (Sample.name, Sample.subject, Sample.treatment_group)
+    samples = reader().connection().execute(series.job_ids().add_columns(*columns))
+    review_stamps = stamps(reader(), select(Sample.id).filter_by(study_id=study.id))
     checks = reader().scalars(select(GroupCheck).filter_by(study_id=study.id)).all()
-    checked = [check.id for check in checks if is_valid(check)]
-    state = study.created_at, samples.cursor.fetchall(), sorted(reviewed.items()), checked
+    valid_checks = [check.id for check in checks if is_valid(check)]
+    state = study.created_at, samples.cursor.fetchall(), sorted(review_stamps.items()), valid_checks
     return hashlib.sha256(repr(state).encode()).hexdigest()
 
 
 @cached(LRUCache(2), key=lambda _, stamp: stamp, lock=Lock())
-def _gather(series: Series, _stamp: str) -> tuple[pd.DataFrame, list[Summary]]:
-    """The rows are indexed by the sample's id. An id that differs only in letter case is one."""
+def _samples_table(series: Series, _stamp: str) -> tuple[pd.DataFrame, list[Summary]]:
+    """A row for each sample, by its id. Subject ids that differ only in case are merged."""
     jobs = series.jobs()
     summaries, rows = reviewed.summaries(jobs), []
     spellings: dict[str, str] = {}
     for job, summary in zip(jobs, summaries, strict=True):
         assert job.sample
-        own = {"sample": job.sample.name, "group": job.sample.treatment_group or _NO_GROUP}
+        row = {"sample": job.sample.name, "group": job.sample.treatment_group or _NO_GROUP}
         subject = job.sample.subject or f"(sample {job.sample.id})"
-        own["subject"] = spellings.setdefault(folded(subject), subject)
-        rows.append(own | {"job": job.id, "checked": summary.checked} | (summary.total or {}))
+        row["subject"] = spellings.setdefault(folded(subject), subject)
+        rows.append(row | {"job": job.id, "checked": summary.checked} | (summary.total or {}))
     return pd.DataFrame(rows, index=[job.sample_id for job in jobs]), summaries
 
 
@@ -90,8 +90,9 @@ def _compare(
     figure: str,
     reference: str,
     paired: bool,
-) -> Compared:
-    (samples, summaries), analysis = _gather(series, stamp), ANALYSES[series.kind]
+) -> Comparison:
+    samples, summaries = _samples_table(series, stamp)
+    analysis = ANALYSES[series.kind]
     headings = {
         key: summary.headings[key]
         for summary in summaries
@@ -99,13 +100,12 @@ def _compare(
         if value is not None and not key.endswith("_corrected")
     }
     if figure not in headings:
-        figure = _usual_figure(analysis, headings, summaries)
+        figure = _default_figure(analysis, headings, summaries)
     reasons = _incomparable(analysis, summaries, figure)
+    names = samples[["sample", "subject", "group"]].itertuples()
     unused = [
-        LeftOut(name, subject, group, reason, key)
-        for (key, name, subject, group), reason in zip(
-            samples[["sample", "subject", "group"]].itertuples(), reasons, strict=True
-        )
+        LeftOut(name, subject, group, reason, sample_id)
+        for (sample_id, name, subject, group), reason in zip(names, reasons, strict=True)
         if reason
     ]
     summaries = [summary for summary, reason in zip(summaries, reasons, strict=True) if not reason]
@@ -114,7 +114,7 @@ def _compare(
     corrected = samples.reindex(columns=[f"{figure}_corrected"]).iloc[:, 0].astype(float)
     value, is_corrected = corrected.fillna(samples[figure].astype(float)), corrected.notna()
     # A check's error touches a group's mean only through the samples that it corrects.
-    shared = corrected * [each.shared_errors.get(f"{figure}_corrected", 0) for each in summaries]
+    shared = corrected * [s.shared_errors.get(f"{figure}_corrected", 0) for s in summaries]
     sums = pd.DataFrame({"shared": shared, "value": value}).groupby(samples["group"]).sum()
     errors = {str(g): e for g, e in (sums["shared"] / sums["value"]).fillna(0).items()}
     first = ["sample", "group", "job", "checked", "subject"]
@@ -123,7 +123,7 @@ def _compare(
     usual = next(filter(_USUAL_REFERENCE.search, groups), next(iter(groups)))
     reference = next((name for name in groups if folded(name) == folded(reference)), usual)
     differences = comparison.against(reference, groups, errors, paired)
-    return Compared(
+    return Comparison(
         figure,
         reference,
         headings,
@@ -138,10 +138,10 @@ def _compare(
     )
 
 
-def _usual_figure(
+def _default_figure(
     analysis: AnyAnalysis, known: Collection[str], summaries: Sequence[Summary]
 ) -> str:
-    """The first headline figure, unless the samples were prepared in ways that it depends on."""
+    """The first headline figure that is not affected by how the samples were prepared."""
     keys = [key for key in analysis.headline if key in known] or list(known)
 
     def is_alike(key: str) -> bool:
@@ -155,12 +155,12 @@ def _incomparable(analysis: AnyAnalysis, summaries: Sequence[Summary], figure: s
     """For each sample, why this figure of it cannot be compared; empty if it can."""
     summariser = analysis.summariser
     preparations = [
-        None
-        if (each.total or {}).get(figure) is None
-        else tuple(summariser.preparation(each, figure).items())
-        for each in summaries
+        tuple(summariser.preparation(summary, figure).items())
+        if (summary.total or {}).get(figure) is not None
+        else None
+        for summary in summaries
     ]
-    [(usual, _)] = Counter(each for each in preparations if each is not None).most_common(1)
+    [(usual, _)] = Counter(p for p in preparations if p is not None).most_common(1)
 
     def reason(preparation: tuple[tuple[str, object], ...] | None) -> str:
         if preparation is None:
@@ -182,8 +182,9 @@ def _notes(
     states = set(samples["checked"])
     has_no_id = samples["subject"].str.startswith("(sample").any()
     is_paired = any(test.startswith("paired") for test in differences["test"])
+    has_unpaired = "Welch's t" in set(differences["test"])
     shares_ids = samples.groupby("subject")["group"].nunique().max() > 1
-    said = {
+    notes = {
         f"Guided checks correct {is_corrected.sum()} of the {len(samples)} samples. The intervals "
         "include their error.": is_corrected.any(),
         "Some samples are unchecked and others are not, which can pass for a difference between "
@@ -193,23 +194,22 @@ def _notes(
         "Some ids occur in several groups, and are taken to be different animals or patients. If "
         "they are the same, ask for a paired test.": shares_ids and not paired,
         "A paired test leaves out subjects that are in only one of its groups.": is_paired,
-        "Groups with fewer than two subjects in common are not paired.": paired
-        and "Welch's t" in set(differences["test"]),
+        "Groups with fewer than two subjects in common are not paired.": paired and has_unpaired,
         "A test needs two subjects in each group, and some spread.": differences["p"].isna().any(),
     }
-    return [note for note, holds in said.items() if holds]
+    return [note for note, applies in notes.items() if applies]
 
 
 def _copies(samples: pd.DataFrame, summaries: Sequence[Summary]) -> list[str]:
-    """A note on samples that count the same file. A control may serve several."""
+    """A note on any file that is counted in several samples. A control file may be shared."""
     holders = defaultdict(list)
     for name, summary in zip(samples["sample"], summaries, strict=True):
-        for each in summary.files:
-            if each.file not in summary.parameters.get("control", ()):
-                holders[each.sha256].append(name)
-    alike = dict.fromkeys(tuple(names) for names in holders.values() if len(names) > 1)
-    listed = "; ".join(" and ".join(names[:5]) for names in list(alike)[:10])
-    return [f"The same file is counted in more than one sample: {listed}."] if alike else []
+        for file in summary.files:
+            if file.file not in summary.parameters.get("control", ()):
+                holders[file.sha256].append(name)
+    sharing = dict.fromkeys(tuple(names) for names in holders.values() if len(names) > 1)
+    listed = "; ".join(" and ".join(names[:5]) for names in list(sharing)[:10])
+    return [f"The same file is counted in more than one sample: {listed}."] if sharing else []
 
 
 def _methods(
@@ -220,9 +220,7 @@ def _methods(
     is_corrected: "pd.Series[bool]",
 ) -> str:
     versions = ", ".join(sorted({summary.version for summary in summaries}))
-    states = ", ".join(
-        f"{count} {state}" for state, count in samples["checked"].value_counts().items()
-    )
+    states = ", ".join(f"{n} {state}" for state, n in samples["checked"].value_counts().items())
     sentences = [
         f"{len(samples)} samples were analysed with Gametrics {versions}.",
         analysis.summariser.methods(summaries),
@@ -230,19 +228,15 @@ def _methods(
         f"Of the samples, there were {states}.",
     ]
     if is_corrected.any():
-        checked = ", ".join(samples.loc[is_corrected, "group"].unique())
+        groups = ", ".join(samples.loc[is_corrected, "group"].unique())
         sentences.append(
             f"A random sample of detections and of tissue fields was reviewed for each of these "
-            f"groups: {checked}. The counts of {is_corrected.sum()} samples were corrected for the "
+            f"groups: {groups}. The counts of {is_corrected.sum()} samples were corrected for the "
             "false and missed follicles that it showed."
         )
     if len(differences):
-        tests = sorted(
-            {
-                "paired t-tests" if "paired" in test else "Welch's t-test"
-                for test in differences["test"]
-            }
-        )
+        kinds = differences["test"]
+        tests = sorted({"paired t-tests" if "paired" in t else "Welch's t-test" for t in kinds})
         sentences.append(
             "The animal or patient was the unit, and several samples of one were averaged. Groups "
             f"were compared with {differences['against'][0]} by {' or '.join(tests)} (two-sided)"

@@ -6,7 +6,7 @@ from io import BytesIO
 import numpy as np
 import pandas as pd
 
-from server.results.comparing import Compared
+from server.results.comparing import Comparison
 from server.results.series import LeftOut
 from workers.core import comparison
 from workers.reports import tables
@@ -14,31 +14,28 @@ from workers.reports.plots import COLOURS, GREY, plot
 
 
 @lru_cache(maxsize=4)
-def as_png(compared: Compared) -> bytes:
+def as_png(compared: Comparison) -> bytes:
     groups, image = comparison.by_subject(compared.samples), BytesIO()
     with plot(image, width=min(3 + 1.2 * len(groups), 11), dpi=130) as [axes]:
-        spots: dict[str, list[tuple[float, float]]] = {}
+        by_subject: dict[str, list[tuple[float, float]]] = {}
         for index, values in enumerate(groups.values()):
-            across = index + np.linspace(-0.2, 0.05, len(values) + 2)[1:-1]
-            axes.scatter(across, values, 30, COLOURS[index % len(COLOURS)], zorder=3)
-            for subject, x, y in zip(values.index, across, values, strict=True):
-                spots.setdefault(subject, []).append((x, y))
-        for line in (line for line in spots.values() if len(line) > 1 and compared.paired):
+            xs = index + np.linspace(-0.2, 0.05, len(values) + 2)[1:-1]
+            axes.scatter(xs, values, 30, COLOURS[index % len(COLOURS)], zorder=3)
+            for subject, x, y in zip(values.index, xs, values, strict=True):
+                by_subject.setdefault(subject, []).append((x, y))
+        for line in (line for line in by_subject.values() if len(line) > 1 and compared.paired):
             axes.plot(*np.transpose(line), color=GREY, linewidth=0.8)
         means = compared.groups["mean"]
-        reach = (compared.groups["ci_to"] - means).fillna(0)
-        axes.errorbar(
-            np.arange(len(groups)) + 0.2, means, reach, fmt="_k", capsize=4, markersize=16
-        )
-        axes.set_xticks(
-            range(len(groups)), [f"{name[:22]}\nn = {len(own)}" for name, own in groups.items()]
-        )
+        margin = (compared.groups["ci_to"] - means).fillna(0)
+        ticks = np.arange(len(groups))
+        axes.errorbar(ticks + 0.2, means, margin, fmt="_k", capsize=4, markersize=16)
+        axes.set_xticks(ticks, [f"{name[:22]}\nn = {len(groups[name])}" for name in groups])
         axes.set(ylabel=compared.label, xlim=(-0.6, len(groups) - 0.4))
         axes.set_ylim(bottom=min(compared.samples["value"].min(), 0))
     return image.getvalue()
 
 
-def as_csv(compared: Compared) -> bytes:
+def as_csv(compared: Comparison) -> bytes:
     """A sample that is left out has a row with no figures, and the reason under `left_out`."""
     absent = pd.DataFrame(compared.left_out, columns=LeftOut._fields).drop(columns="sample_id")
     rows = pd.concat([compared.samples, absent.rename(columns={"reason": "left_out"})])
@@ -47,14 +44,14 @@ def as_csv(compared: Compared) -> bytes:
 
 
 @lru_cache(maxsize=4)
-def as_workbook(compared: Compared) -> bytes:
+def as_workbook(compared: Comparison) -> bytes:
     """Users' text is written as text, never as a formula or a link."""
-    about = pd.DataFrame({"about": [compared.label, compared.methods, *compared.notes]})
+    methods = pd.DataFrame({"about": [compared.label, compared.methods, *compared.notes]})
     sheets = {
         "Samples": compared.samples,
         "Groups": compared.groups,
         "Differences": compared.differences,
-        "Methods": about,
+        "Methods": methods,
         "Left out": pd.DataFrame(compared.left_out, columns=LeftOut._fields).iloc[:, :4],
     }
     options = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}

@@ -1,7 +1,7 @@
 """A stored result as it stands now: with its reviews applied, and corrected by a guided check.
 
-Stored rows never change. What follows from them is built on demand, and cached under a stamp that
-changes with every review.
+Stored rows never change. Whatever is derived from them is built on demand and cached. Each cache
+key includes a `stamp`, which is text that changes with every review of the sample.
 """
 
 from collections.abc import Callable, Sequence
@@ -36,27 +36,26 @@ class StoredInput:
     """One input of a finished job."""
 
     job: Job
-    used: JobInput
+    record: JobInput
 
     def tables(self, selection: PointSelection | None = None) -> Tables:
-        """Its rows with the reviews applied. Of a recording's points there are those selected."""
+        """Its rows with the reviews applied. For a recording, `selection` chooses the points."""
+        tables = rows_of(self.job, self.record)
         if selection is None:
-            return rows_of(self.job, self.used)
-        tables = rows_of(self.job, self.used)
+            return tables
         points, flagged = self.points(selection), tables[POINTS]
         rejected = points["track"].isin(flagged.loc[flagged["rejected"], "track"])
         return tables | {POINTS: points.assign(rejected=rejected)}
 
     def predicted(self) -> Tables:
-        return _predicted(self.job, self.used)
+        return _predicted(self.job, self.record)
 
     def points(self, selection: PointSelection) -> pd.DataFrame:
-        return read_points(
-            reader(), ANALYSES[self.job.kind], self.job.id, self.used.name, selection
-        )
+        analysis = ANALYSES[self.job.kind]
+        return read_points(reader(), analysis, self.job.id, self.record.name, selection)
 
     def source(self) -> Input:
-        return readable(self.used)
+        return readable(self.record)
 
 
 def is_reviewable(job: Job) -> bool:
@@ -68,9 +67,9 @@ def setup_of(job: Job) -> Setup[Any]:
     return Setup(parameters_of(reader(), lab().disk, job), models)
 
 
-def rows_of(job: Job, used: JobInput | None = None) -> Tables:
-    """The rows of the job, or of one input. Those that a review rejected are flagged."""
-    return _applied(job, *_stamps([job]), used=used)
+def rows_of(job: Job, only: JobInput | None = None) -> Tables:
+    """The reviewed rows of the job, or of `only` one input. Removed rows have `rejected` set."""
+    return _applied(job, *_stamps([job]), only=only)
 
 
 def rows_of_each(jobs: Sequence[Job]) -> list[Tables]:
@@ -78,11 +77,11 @@ def rows_of_each(jobs: Sequence[Job]) -> list[Tables]:
 
 
 def summaries(jobs: Sequence[Job]) -> list[Summary]:
-    """Of jobs that have one. Jobs without reviews cost no query of their own."""
+    """The reviewed summary of each finished job. A job without reviews needs no further query."""
     return list(map(_summary, jobs, _stamps(jobs), _checks(jobs)))
 
 
-def state_of(job: Job) -> str:
+def download_stamp(job: Job) -> str:
     """Text that changes whenever the job's downloads do. It is empty while they are as stored."""
     [stamp], [check] = _stamps([job]), _checks([job])
     return f"{stamp} {check and check.stamp}" if check or _reviews(job, stamp) else ""
@@ -91,7 +90,7 @@ def state_of(job: Job) -> str:
 def download(job: Job, name: str) -> bytes | None:
     """One of the result's files as it stands now, or None if it has no such file."""
     [stamp], [check] = _stamps([job]), _checks([job])
-    sources = [source_of(used) for used in job.inputs if not used.error]
+    sources = [source_of(i) for i in job.inputs if not i.error]
     key = job.results_folder, stamp, check and check.stamp, name, *(s.problem for s in sources)
 
     def write() -> bytes | None:
@@ -120,7 +119,7 @@ def _download(_key: object, write: Callable[[], bytes | None]) -> bytes | None:
 def _summary(job: Job, stamp: str, check: AppliedCheck | None) -> Summary:
     if not (check or _reviews(job, stamp)):
         return Summary.model_validate(job.summary)
-    sources = [lab().disk.input(used) for used in job.inputs if not used.error]
+    sources = [lab().disk.input(i) for i in job.inputs if not i.error]
     return _build(job, stamp, check, sources).summary
 
 
@@ -142,9 +141,8 @@ def _build(
         stored.fit_notes,
         stored.version,
     )
-    return results.build(
-        ANALYSES[job.kind], predictions, reviews, check.correction if check else None
-    )
+    correction = check.correction if check else None
+    return results.build(ANALYSES[job.kind], predictions, reviews, correction)
 
 
 def _stamps(jobs: Sequence[Job]) -> list[str]:
@@ -157,13 +155,12 @@ def _checks(jobs: Sequence[Job]) -> list[AppliedCheck | None]:
     return [by_job.get(job.id) for job in jobs]
 
 
-def _reviews(job: Job, stamp: str, used: JobInput | None = None) -> Reviews:
+def _reviews(job: Job, stamp: str, only: JobInput | None = None) -> Reviews:
     if not (stamp and job.sample_id and is_reviewable(job)):
         return {}
-    stored = read_reviews(reader(), job.kind, [job.sample_id], used.sha256 if used else None)
-    keys = {
-        u.name: (job.sample_id, u.sha256) for u in ([used] if used else job.inputs) if not u.error
-    }
+    stored = read_reviews(reader(), job.kind, [job.sample_id], only.sha256 if only else None)
+    inputs = [only] if only else job.inputs
+    keys = {i.name: (job.sample_id, i.sha256) for i in inputs if not i.error}
     return {name: stored[key] for name, key in keys.items() if key in stored}
 
 
@@ -177,34 +174,33 @@ def _size(tables: Tables) -> int:
     return sum(map(len, tables.values())) + 1000
 
 
-def _scope(job: Job, used: JobInput | None) -> tuple[str | None, int | None]:
-    """What identifies some rows in a cache. A job's only input has the rows of the job."""
-    return job.results_folder, used.id if used and len(job.inputs) > 1 else None
+def _scope(job: Job, only: JobInput | None) -> tuple[str | None, int | None]:
+    """The cache key of some rows. A job with one input shares its key with that input."""
+    return job.results_folder, only.id if only and len(job.inputs) > 1 else None
 
 
 @cached(
     LRUCache(_CACHED_ROWS, _size),
-    key=lambda job, stamp, used=None: (_scope(job, used), stamp),
+    key=lambda job, stamp, only=None: (_scope(job, only), stamp),
     lock=Lock(),
 )
-def _applied(job: Job, stamp: str, used: JobInput | None = None) -> Tables:
-    reviews = _reviews(job, stamp, used)
-    tables = _with_points(job, used, _reviewed_frames(reviews))
+def _applied(job: Job, stamp: str, only: JobInput | None = None) -> Tables:
+    reviews = _reviews(job, stamp, only)
+    tables = _with_points(job, only, _reviewed_frames(reviews))
     return ANALYSES[job.kind].reviewing.apply(tables, reviews, setup_of(job))
 
 
-def _with_points(job: Job, used: JobInput | None, selection: PointSelection) -> Tables:
-    if POINTS not in (tables := _predicted(job, used)):
+def _with_points(job: Job, only: JobInput | None, selection: PointSelection) -> Tables:
+    if POINTS not in (tables := _predicted(job, only)):
         return tables
-    points = read_points(
-        reader(), ANALYSES[job.kind], job.id, used.name if used else None, selection
-    )
-    return tables | in_order({POINTS: points}, [each.name for each in job.inputs])
+    name = only.name if only else None
+    points = read_points(reader(), ANALYSES[job.kind], job.id, name, selection)
+    return tables | in_order({POINTS: points}, [i.name for i in job.inputs])
 
 
 @cached(LRUCache(_CACHED_ROWS, _size), key=_scope, lock=Lock())
-def _predicted(job: Job, used: JobInput | None) -> Tables:
+def _predicted(job: Job, only: JobInput | None) -> Tables:
     """The stored rows, without any points."""
-    name, no_points = used.name if used else None, PointSelection(frames=[])
+    name, no_points = only.name if only else None, PointSelection(frames=[])
     rows = read_rows(reader(), ANALYSES[job.kind], job.id, name, no_points)
-    return in_order(rows, [each.name for each in job.inputs])
+    return in_order(rows, [i.name for i in job.inputs])

@@ -1,4 +1,4 @@
-"""Which current results of a study may be set side by side: those of the same model and rules."""
+"""Group a study's current results into series: those with the same models and counting rules."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,6 +17,8 @@ from workers.store.tables import Job, Sample, Study
 
 @dataclass(frozen=True)
 class Series:
+    """Current results that may be compared with each other."""
+
     study: Study
     kind: str
     series_key: str
@@ -33,42 +35,35 @@ class Series:
     def samples(self) -> int:
         return sum(self.groups.values())
 
-    def latest(self) -> Select[int]:
-        """Selects the id of each sample's current job, in the order of the samples."""
-        own = select(Job.id).filter_by(
-            study_id=self.study.id, kind=self.kind, series=self.series_key
-        )
-        own = own.where(IS_CURRENT).join(Job.sample).filter_by(simulated=self.is_simulated)
-        return own.order_by(Job.sample_id).correlate(None)
+    def job_ids(self) -> Select[int]:
+        """A query for the id of each sample's current job, in the order of the samples."""
+        query = select(Job.id).filter_by(study_id=self.study.id, kind=self.kind)
+        query = query.filter_by(series=self.series_key).where(IS_CURRENT).join(Job.sample)
+        return query.filter_by(simulated=self.is_simulated).order_by(Job.sample_id).correlate(None)
 
     def jobs(self, *conditions: ColumnElement[bool], most: int | None = None) -> Sequence[Job]:
-        """Those jobs. The conditions may be on their samples."""
-        own = select(Job).join(Job.sample).options(contains_eager(Job.sample))
-        own = own.where(Job.id.in_(self.latest()), *conditions)
-        return reader().scalars(own.order_by(Job.sample_id).limit(most)).all()
+        """The current jobs that meet the conditions, which may refer to `Sample`."""
+        query = select(Job).join(Job.sample).options(contains_eager(Job.sample))
+        query = query.where(Job.id.in_(self.job_ids()), *conditions)
+        return reader().scalars(query.order_by(Job.sample_id).limit(most)).all()
 
 
 def series_of(study: Study, kind: str) -> list[Series]:
-    """The one with most samples first; between equals, the one last added to."""
+    """The study's series, largest first. A tie goes to the one with the newest job."""
     alike = Job.series, Sample.simulated, Sample.treatment_group
     counted = select(*alike, func.count(), func.max(Job.id)).join(Job.sample)
     counted = counted.where(Job.study_id == study.id, Job.kind == kind, IS_CURRENT)
     groups: dict[tuple[str, bool], dict[str, int]] = defaultdict(dict)
     newest: dict[tuple[str, bool], int] = defaultdict(int)
-    for series_key, is_simulated, group, count, job_id in reader().execute(
-        counted.group_by(*alike).order_by(func.min(Job.sample_id))
-    ):
+    counted = counted.group_by(*alike).order_by(func.min(Job.sample_id))
+    for series_key, is_simulated, group, count, job_id in reader().execute(counted):
         groups[key := (str(series_key), is_simulated)][group] = count
         newest[key] = max(newest[key], job_id)
     ranked = sorted(groups, key=lambda key: (-sum(groups[key].values()), -newest[key]))
     examples = select(Job.id, Job.provenance).where(Job.id.in_(newest.values()))
     provenances = dict(reader().execute(examples).all()) if ranked else {}
-    return [
-        Series(
-            study, kind, key[0], _title(kind, provenances[newest[key]], key[1]), key[1], groups[key]
-        )
-        for key in ranked
-    ]
+    titles = {key: _title(kind, provenances[newest[key]], key[1]) for key in ranked}
+    return [Series(study, kind, key[0], titles[key], key[1], groups[key]) for key in ranked]
 
 
 def _title(kind: str, provenance: dict[str, Any] | None, is_simulated: bool) -> str:
@@ -82,8 +77,9 @@ def kinds_of(study: Study) -> list[str]:
     return [kind for kind in ANALYSES if reader().scalar(jobs.filter_by(kind=kind))]
 
 
-def chosen(series: list[Series], key: str) -> Series | None:
-    return next((each for each in series if key in ("", each.key)), None)
+def find_series(series: list[Series], key: str) -> Series | None:
+    """The series with this key or, if the key is empty, the first."""
+    return next((one for one in series if key in ("", one.key)), None)
 
 
 class LeftOut(NamedTuple):
@@ -98,9 +94,9 @@ class LeftOut(NamedTuple):
 
 def left_out(study: Study, kind: str, series: Series | None) -> list[LeftOut]:
     """Every sample of the study that has no current result in the series."""
-    own = select(Sample).filter_by(study_id=study.id).order_by(Sample.id)
+    samples = select(Sample).filter_by(study_id=study.id).order_by(Sample.id)
     if series:
-        own = own.where(Sample.id.not_in(series.latest().with_only_columns(Job.sample_id)))
+        samples = samples.where(Sample.id.not_in(series.job_ids().with_only_columns(Job.sample_id)))
 
     def reason(sample: Sample, job: Job | None) -> str:
         if not job:
@@ -112,5 +108,5 @@ def left_out(study: Study, kind: str, series: Series | None) -> list[LeftOut]:
 
     return [
         LeftOut(sample.name, sample.subject, sample.treatment_group, reason(sample, job), sample.id)
-        for sample, job in reader().execute(with_newest(own, kind))
+        for sample, job in reader().execute(with_newest(samples, kind))
     ]

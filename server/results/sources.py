@@ -9,14 +9,14 @@ from workers.store import sources
 from workers.store.tables import Job, JobInput
 
 
-def source_of(used: JobInput) -> Input:
+def source_of(job_input: JobInput) -> Input:
     """The input's file. Its `problem` is set if it can no longer be read as it was analysed."""
-    analysis = ANALYSES[reader().get_one(Job, used.job_id).kind]
-    return sources.source_of(lab().disk, analysis, used)
+    analysis = ANALYSES[reader().get_one(Job, job_input.job_id).kind]
+    return sources.source_of(lab().disk, analysis, job_input)
 
 
-def readable(used: JobInput) -> Input:
+def readable(job_input: JobInput) -> Input:
     """The input's file, for a route that cannot answer without its pixels."""
-    if (source := source_of(used)).problem:
-        raise Conflict(f"{used.name} cannot be shown. {source.problem}")
+    if (source := source_of(job_input)).problem:
+        raise Conflict(f"{job_input.name} cannot be shown. {source.problem}")
     return source

@@ -1,4 +1,4 @@
-"""How the server is doing: for the status page, and for `gametrics doctor`."""
+"""The server's health, for the status page and for `gametrics doctor`."""
 
 import shutil
 from collections.abc import Callable, Iterator
@@ -59,7 +59,7 @@ def status(lab: Lab, session: Session) -> Status:
         problems.append(f"The disk is nearly full: {disk.free / 1e9:.1f} GB are free. Free some.")
     return Status(
         problems=problems,
-        services=[ServiceState.model_validate(each, from_attributes=True) for each in services],
+        services=[ServiceState.model_validate(s, from_attributes=True) for s in services],
         queues=queues,
         free_bytes=disk.free,
         total_bytes=disk.total,
@@ -67,18 +67,18 @@ def status(lab: Lab, session: Session) -> Status:
 
 
 def examine(lab: Lab) -> Iterator[tuple[bool, str]]:
-    """Whether each check passed, and what it found."""
+    """Run every check, and yield whether it passed with a line that describes the outcome."""
     for title, check in _CHECKS.items():
         try:
             yield True, f"{title}: {check(lab)}"
         except Exception as error:  # each library raises its own kinds
             yield False, f"{title}: {' '.join(str(error).split()) or type(error).__name__}"
     with lab.database.read() as session:
-        found = status(lab, session)
+        report = status(lab, session)
         roots = session.scalars(select(Root.path)).all()
     yield from ((Path(root).is_dir(), f"Allowed folder: {root}") for root in roots)
-    yield from ((True, f"{each.name}: {each.about}") for each in found.services)
-    yield from ((False, problem) for problem in found.problems)
+    yield from ((True, f"{service.name}: {service.about}") for service in report.services)
+    yield from ((False, problem) for problem in report.problems)
 
 
 def _data_folder(lab: Lab) -> str:
@@ -119,7 +119,7 @@ def _readers(_: Lab) -> str:
 def _models(_: Lab) -> str:
     from workers.vision.model_files import load, shipped
 
-    tasks = {name: task for each in ANALYSES.values() for name, task in each.shipped.items()}
+    tasks = {name: task for a in ANALYSES.values() for name, task in a.shipped.items()}
     devices = {str(load(shipped(name), task).device) for name, task in tasks.items()}
     return f"{len(tasks)} load, on {', '.join(devices)}"
 

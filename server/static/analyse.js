@@ -1,6 +1,6 @@
 // The forms that hold an analysis's settings. Their fields and the ticked files follow the chosen kind.
 
-import { attempt, call, goOn } from "./api.js";
+import { attempt, call, navigateAfter } from "./api.js";
 
 function prepare(form) {
   const files = [...document.querySelectorAll("input[name=file]")];
@@ -17,7 +17,7 @@ function prepare(form) {
   form.querySelector(".microscope")?.addEventListener("change", ({ target }) => {
     for (const [name, value] of Object.entries(JSON.parse(target.value))) {
       for (const field of form.querySelectorAll(`[name=${name}]`)) field.value = value ?? "";
-      // A profile is for files that state nothing.
+      // A profile never overrides the scale or frame rate that a file states.
       for (const box of form.querySelectorAll(`[name=override_${name}]`)) box.checked = false;
     }
   });
@@ -39,7 +39,7 @@ function prepare(form) {
       body.files = files.filter((file) => file.checked).map((file) => ({ id: file.value }));
       body.declined = files.filter((file) => !file.checked).map((file) => file.value);
     }
-    attempt(form, async () => goOn(form, await call(...form.dataset.send.split(" "), { ...body, parameters })));
+    attempt(form, async () => navigateAfter(form, await call(...form.dataset.send.split(" "), { ...body, parameters })));
   });
 }
 

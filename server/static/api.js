@@ -63,8 +63,8 @@ export async function attempt(element, action) {
   buttons.forEach((button) => (button.disabled = false));
 }
 
-// After a form's call, go where it says, or reload. An address that ends in a slash gets the new id.
-export function goOn(form, answer) {
+// Go to the form's `data-then` address, or reload. An address that ends in a slash gets the new id.
+export function navigateAfter(form, answer) {
   const { then } = form.dataset;
   if (then) location.assign(then + (then.endsWith("/") ? (answer.id ?? "") : ""));
   else location.reload();

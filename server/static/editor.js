@@ -1,8 +1,8 @@
 // Inspect and correct the marks in the viewer.
 //
-// A verdict goes to the selected mark. With none selected it becomes the tool, and each click then
-// gives it to a mark or, on a slide, adds a follicle. There a verdict also ends the selection, so
-// that the stage chosen next is a tool and does not overrule it.
+// A verdict button applies to the selected mark. If none is selected, the button becomes the active
+// tool: each click then gives a mark that verdict or, on a slide, adds a follicle. On a slide, a
+// verdict also clears the selection, so that the next button press cannot change it by accident.
 
 import { API, attempt, make } from "./api.js";
 import { watch } from "./missing.js";
@@ -21,9 +21,9 @@ let [tool, points, lastSelected] = [null, [], null];
 
 const sizeOf = (button) => Number(button?.dataset.size) / shown.view?.mpp || 0;
 
-function take(button) {
+function toggleTool(button) {
   [tool, points] = [button === tool ? null : button, []];
-  for (const each of figure.querySelectorAll(".tools [aria-pressed]")) each.ariaPressed = each === tool;
+  for (const toggle of figure.querySelectorAll(".tools [aria-pressed]")) toggle.ariaPressed = toggle === tool;
   shown.adding = sizeOf(tool);
   hint();
   redraw();
@@ -57,12 +57,12 @@ function judge(mark, button) {
   save(job, { input_id: input, x, y, frame, track: about.track, size: about.size, value: button.value }, () => {
     // The marks may have been loaded anew since then, or be those of another input.
     if (!isShown(job, input) || !shown.marks.includes(mark)) return reload(job, input);
-    if (!label) shown.marks = shown.marks.filter((each) => each !== mark);
+    if (!label) shown.marks = shown.marks.filter((other) => other !== mark);
     if (!label && shown.selected === mark) select(null);
     set({ label, colour, text, about });
   });
   // The server knows which section a follicle belongs to, and so whether it counts.
-  if (shown.marks.some((each) => each.tag && each.about.excluded)) reload(job, input);
+  if (shown.marks.some((section) => section.tag && section.about.excluded)) reload(job, input);
 }
 
 function add([x, y]) {
@@ -71,14 +71,14 @@ function add([x, y]) {
   judge(shown.marks.at(-1), tool);
 }
 
-// The server works out what these do to the marks.
+// Save a review of a section or a region, and reload the marks, which the server recomputes.
 function change(review) {
   const { job, input } = shown;
   save(job, { input_id: input, ...review }, () => reload(job, input));
   reload(job, input);
 }
 
-function holds({ path }, [x, y]) {
+function contains({ path }, [x, y]) {
   const outline = new Path2D(`M${path.join("L")}Z`);
   return document.createElement("canvas").getContext("2d").isPointInPath(outline, x, y);
 }
@@ -88,16 +88,16 @@ function onSection(point) {
   if (points.push(point) < (["merge", "split"].includes(value) ? 2 : 1)) return;
   if (value !== "complete") change({ what: "section", value, path: points });
   else {
-    const section = shown.marks.find((mark) => mark.tag && holds(mark, point));
+    const section = shown.marks.find((mark) => mark.tag && contains(mark, point));
     if (section) change({ what: "region", path: section.path });
   }
-  take(null);
+  toggleTool(null);
 }
 
 function step(by) {
   const marks = pickable();
   const from = shown.selected ?? lastSelected;
-  const mark = marks.at((Math.max(marks.findIndex((each) => from && isSame(each, from)), by > 0 ? -1 : 0) + by) % marks.length);
+  const mark = marks.at((Math.max(marks.findIndex((other) => from && isSame(other, from)), by > 0 ? -1 : 0) + by) % marks.length);
   if (!mark) return;
   select(mark);
   look(mark.x, mark.y, 14 * mark.about.size);
@@ -124,14 +124,14 @@ figure.addEventListener("picked", ({ detail: { mark, point } }) => {
 figure.addEventListener("click", ({ target }) => {
   const button = target.closest(".tools button");
   if (button?.value && shown.selected) judge(shown.selected, button);
-  else if (button?.value || button?.dataset.section) take(button);
+  else if (button?.value || button?.dataset.section) toggleTool(button);
   else if (button?.name === "undo") undo();
   else if (button?.name === "view" && shown.view) completeView();
   else if (button?.dataset.step) step(Number(button.dataset.step));
 });
 document.addEventListener("keydown", ({ key }) => {
   if (key !== "Escape" || !shown.view) return;
-  take(null);
+  toggleTool(null);
   select(null);
 });
 figure.addEventListener("selected", () => (lastSelected = shown.selected ?? lastSelected));

@@ -10,7 +10,8 @@ const part = (selector) => root.querySelector(selector);
 const [grid, large, AHEAD, RETRIES] = [part(".crops"), part(".large"), 120, 4];
 const [cards, known, ticked] = [[], new Set(), new Set()];
 const gone = new Map(); // for each input whose file is no longer there, the sentence that says so
-let [at, left, loading, isExhausted, retry, ticking] = [0, 0, false, false, null, null];
+let [current, left] = [0, 0]; // the index of the current card, and how many are undecided
+let [loading, isExhausted, retry, tickedCard] = [false, false, null, null];
 
 const cropOf = ({ job, input_id, x, y, size, views }, view = views[0]) =>
   `${API}/jobs/${job}/inputs/${input_id}/crop?${new URLSearchParams({ x, y, size, view })}`;
@@ -24,7 +25,7 @@ async function loadMore(failures = 0) {
   loading = false;
   const hasFailed = !part(".error").hidden;
   part("[name=again]").hidden = !hasFailed;
-  if (!hasFailed) go(at);
+  if (!hasFailed) go(current);
   else if (failures < RETRIES) retry = setTimeout(loadMore, 1000 * 2 ** failures, failures + 1);
 }
 
@@ -55,22 +56,22 @@ function label(card) {
 }
 
 function go(index) {
-  cards[at]?.element.removeAttribute("aria-current");
-  at = Math.min(Math.max(index, 0), cards.length);
-  const card = cards[at];
+  cards[current]?.element.removeAttribute("aria-current");
+  current = Math.min(Math.max(index, 0), cards.length);
+  const card = cards[current];
   part(".count").textContent = left ? `${left.toLocaleString()} left` : "None left";
   [part(".focus").hidden, part(".finished").hidden] = [!card, Boolean(card) || left > 0];
-  if (card !== ticking) tick();
-  ticking = card;
+  if (card !== tickedCard) tick();
+  tickedCard = card;
   root.dataset.ready = "";
-  if (cards.length - at < 30) loadMore();
+  if (cards.length - current < 30) loadMore();
   if (!card) return;
   card.element.ariaCurrent = "true";
   grid.scrollTop = card.element.offsetTop - grid.clientHeight / 3;
   showCrop(card);
   const said = Object.entries(card.said ?? {}).map(([name, value]) => `${name}: ${value}`);
   part(".about").replaceChildren(...[card.text, card.where, ...said].filter(Boolean).map((textContent) => make("p", { textContent })));
-  for (const next of cards.slice(at + 1, at + 8)) next.element.firstChild.loading = "eager";
+  for (const next of cards.slice(current + 1, current + 8)) next.element.firstChild.loading = "eager";
 }
 
 function showCrop(card) {
@@ -86,15 +87,15 @@ function showInstead(message = "") {
 }
 
 large.addEventListener("error", async () => {
-  const card = cards[at];
+  const card = cards[current];
   if (!card) return;
   const { message, isLasting } = await whyMissing(cropOf(card), "This crop could not be loaded. Click on it to try again.");
   if (isLasting) gone.set(card.input_id, message);
-  if (card === cards[at]) showInstead(message);
+  if (card === cards[current]) showInstead(message);
 });
 large.addEventListener("load", () => {
-  const small = cards[at]?.element.firstChild;
-  if (small?.matches(".missing")) small.src = cropOf(cards[at]);
+  const small = cards[current]?.element.firstChild;
+  if (small?.matches(".missing")) small.src = cropOf(cards[current]);
 });
 [large, part(".explained")].forEach(watch);
 
@@ -105,9 +106,9 @@ function tick(value) {
 }
 
 function decide(value) {
-  const [card, index] = [cards[at], at];
+  const [card, index] = [cards[current], current];
   if (!card) return loadMore();
-  if (part(".pair").hidden) return goOn(); // nobody can judge a crop that is not shown
+  if (part(".pair").hidden) return goToUndecided(); // nobody can judge a crop that is not shown
   if (!value) return;
   const { input_id, x, y, size, decided: before } = card;
   const set = (decided) => {
@@ -120,12 +121,12 @@ function decide(value) {
     set(before);
     go(index);
   });
-  goOn();
+  goToUndecided();
 }
 
-function goOn() {
+function goToUndecided() {
   const isOpen = (card) => !card.decided && !gone.has(card.input_id);
-  const next = cards.findIndex((card, place) => place > at && isOpen(card));
+  const next = cards.findIndex((card, place) => place > current && isOpen(card));
   const unseen = cards.findLastIndex((card) => !card.decided);
   go([next, cards.findIndex(isOpen), unseen, cards.length].find((place) => place >= 0));
   if (next < 0) loadMore();
@@ -136,9 +137,9 @@ root.addEventListener("click", ({ target }) => {
   if (!button) return;
   if ("several" in button.dataset) tick(button.value);
   else if (button.value) decide(button.value);
-  else if (button.name === "accept") decide(ticked.size ? [...ticked].sort().join("; ") : cards[at]?.agreed);
+  else if (button.name === "accept") decide(ticked.size ? [...ticked].sort().join("; ") : cards[current]?.agreed);
   else if (button.name === "undo") undo();
   else if (button.name === "again" || !cards.length) loadMore();
-  else go(Math.min(at + Number(button.dataset.step), cards.length - 1));
+  else go(Math.min(current + Number(button.dataset.step), cards.length - 1));
 });
 loadMore();

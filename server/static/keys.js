@@ -5,7 +5,7 @@ document.addEventListener("keydown", (event) => {
   const isTyping = event.target.matches("input:not([type=checkbox], [type=range]), select, textarea");
   const presses = ["Enter", " "].includes(event.key) && event.target.matches("a, button, summary, input");
   if (isTyping || presses || event.altKey || ((event.ctrlKey || event.metaKey) && !isUndo)) return;
-  // By its place too, as French keyboards need Shift for digits.
+  // Digits are matched by the physical key, because French keyboards need Shift for them.
   const key = isUndo ? "u" : (event.code.match(/^Digit(\d)$/)?.[1] ?? event.key.toLowerCase());
   const button = [...document.querySelectorAll("[data-key]")].find((b) => b.dataset.key === key && b.checkVisibility());
   if (!button || (event.repeat && !key.startsWith("arrow"))) return;

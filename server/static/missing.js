@@ -1,6 +1,6 @@
 // What to show when an image or a video does not load.
 
-// The browser does not pass on why, so the server is asked again. `isLasting` means that the file
+// The browser does not say why it failed, so ask the server again. `isLasting` means that the file
 // behind the picture is gone, and that none of its other pictures will load either.
 export async function whyMissing(url, otherwise) {
   const response = await fetch(url, { headers: { Range: "bytes=0-0" } }).catch(() => null);

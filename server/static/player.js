@@ -11,10 +11,9 @@ let [video, chunks, frame, listed] = [null, new Map(), 0, ""];
 function chunk(number) {
   if (!chunks.has(number)) {
     const first = Math.max(number * CHUNK - Math.ceil(TRAIL_S * shown.view.fps), 0);
-    const own = chunks;
     const path = `${address()}/tracks?first=${first}&last=${(number + 1) * CHUNK}`;
-    own.set(number, afterSaving(() => call("GET", path)));
-    for (const old of own.keys()) if (Math.abs(old - number) > 3) own.delete(old);
+    chunks.set(number, afterSaving(() => call("GET", path)));
+    for (const old of chunks.keys()) if (Math.abs(old - number) > 3) chunks.delete(old);
   }
   return chunks.get(number);
 }
@@ -23,19 +22,19 @@ const lookOf = ({ about }) => about.looks[about.excluded ? "excluded" : colours.
 
 async function showFrame(index) {
   frame = index = Math.min(index, shown.view.frames - 1);
-  const [number, own] = [Math.floor(index / CHUNK), chunks];
+  const [number, cache] = [Math.floor(index / CHUNK), chunks];
   const { tracks } = await chunk(number).catch((failure) => {
-    own.delete(number);
+    cache.delete(number);
     video?.pause(); // or each frame would ask again
     throw failure;
   });
-  if (index !== frame || own !== chunks) return;
+  if (index !== frame || cache !== chunks) return;
   if (!video.paused && (number + 1) * CHUNK < shown.view.frames) chunk(number + 1).catch(() => {}); // it is reported when it is reached
   const oldest = index - TRAIL_S * shown.view.fps;
   shown.marks = tracks.flatMap((track) => {
-    const end = track.frames.findLastIndex((each) => each <= index);
+    const end = track.frames.findLastIndex((n) => n <= index);
     if (end < 0 || track.frames[end] < index - 3) return [];
-    const [[x, y], start] = [track.path[end], track.frames.findIndex((each) => each >= oldest)];
+    const [[x, y], start] = [track.path[end], track.frames.findIndex((n) => n >= oldest)];
     const about = { ...track.about, at: [x, y, track.frames[end]] };
     return { ...track, ...lookOf(track), x, y, about, path: track.path.slice(start, end + 1) };
   });
@@ -58,17 +57,17 @@ figure.addEventListener("closed", () => {
 figure.addEventListener("shown", () => {
   if (video || !shown.view.frames) return recolour();
   part(".player").hidden = false;
-  const own = (video = make("video", { src: `${API}/${address()}/video`, muted: true, loop: true, playsInline: true }));
+  const element = (video = make("video", { src: `${API}/${address()}/video`, muted: true, loop: true, playsInline: true }));
   const follow = (_, { mediaTime }) => {
-    if (own === video) attempt(figure, () => showFrame(Math.round(mediaTime * PLAY_FPS)));
-    own.requestVideoFrameCallback(follow);
+    if (element === video) attempt(figure, () => showFrame(Math.round(mediaTime * PLAY_FPS)));
+    element.requestVideoFrameCallback(follow);
   };
-  own.requestVideoFrameCallback(follow);
-  own.onplay = own.onpause = () => (button.firstChild.textContent = own.paused ? "Play " : "Pause ");
-  own.onloadedmetadata = setSpeed;
-  own.onerror = () => own === video && explain(own.src, "The video could not be played. Reload the page.");
+  element.requestVideoFrameCallback(follow);
+  element.onplay = element.onpause = () => (button.firstChild.textContent = element.paused ? "Play " : "Pause ");
+  element.onloadedmetadata = setSpeed;
+  element.onerror = () => element === video && explain(element.src, "The video could not be played. Reload the page.");
   slider.max = shown.view.frames - 1;
-  viewer.addOverlay(own, viewer.world.getItemAt(0).getBounds());
+  viewer.addOverlay(element, viewer.world.getItemAt(0).getBounds());
   attempt(figure, () => showFrame(0));
 });
 button.addEventListener("click", () => (video.paused ? video.play().catch(() => {}) : video.pause()));
@@ -99,8 +98,8 @@ async function inspectTrack() {
     shown.lines = [{ path, colour: "#fff" }, { path: smoothed, colour: "#f0e442", dashes: [7, 4] }];
     const list = make("dl", { className: "facts" });
     list.append(...scores.flatMap(([name, value]) => [make("dt", { textContent: name }), make("dd", { textContent: value })]));
-    const about = `Track ${track}, ${shown.selected.label}. White is its path, and dashed its smoothed path.`;
-    part(".inspector").replaceChildren(make("p", { textContent: about }), list);
+    const caption = `Track ${track}, ${shown.selected.label}. White is its path, and dashed its smoothed path.`;
+    part(".inspector").replaceChildren(make("p", { textContent: caption }), list);
     redraw();
   });
 }

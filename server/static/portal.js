@@ -1,6 +1,6 @@
 // What every page does: send forms to the API, show local times, and keep progress live.
 
-import { API, attempt, call, goOn } from "./api.js";
+import { API, attempt, call, navigateAfter } from "./api.js";
 
 document.addEventListener("submit", (event) => {
   const form = event.target;
@@ -11,7 +11,7 @@ document.addEventListener("submit", (event) => {
   attempt(form, async () => {
     const answer = await callHeedingWarning(...request.split(" "), Object.fromEntries(new FormData(form)));
     if (!answer) return;
-    if (!show) goOn(form, answer);
+    if (!show) navigateAfter(form, answer);
     else {
       const output = form.querySelector("output");
       output.value = answer[show];
@@ -40,7 +40,7 @@ function showLocalTimes() {
 
 let stream = null;
 
-// One stream, however many jobs the page shows. A restart of the server is waited out.
+// Follow all of the page's jobs on one event stream, which reconnects after a server restart.
 function follow() {
   const bars = new Map([...document.querySelectorAll(".status progress")].map((bar) => [Number(bar.parentElement.dataset.job), bar]));
   stream?.close();
@@ -51,8 +51,8 @@ function follow() {
     for (const { id, state, standing, progress } of JSON.parse(data).jobs.filter((job) => bars.has(job.id))) {
       const bar = bars.get(id);
       const status = bar.parentElement;
-      const shown = state === "done" && standing !== "latest" ? standing : state;
-      if (shown !== status.dataset.state) status.dataset.state = status.querySelector(".tag").textContent = shown;
+      const label = state === "done" && standing !== "latest" ? standing : state;
+      if (label !== status.dataset.state) status.dataset.state = status.querySelector(".tag").textContent = label;
       bar.value = progress;
       if (state === "queued" || state === "running") continue;
       bars.delete(id);
@@ -63,7 +63,7 @@ function follow() {
   };
 }
 
-for (const bringToLife of [showLocalTimes, follow]) {
-  bringToLife();
-  document.addEventListener("contents", bringToLife);
+for (const setUp of [showLocalTimes, follow]) {
+  setUp();
+  document.addEventListener("contents", setUp);
 }

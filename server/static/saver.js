@@ -6,7 +6,7 @@ const [outbox, undoable] = [[], []];
 const status = document.querySelector("#saving");
 let [sending, posted] = [null, 0];
 
-// `revert` takes the decision back on the page: if it is undone, or if the server refuses it.
+// `revert` removes the decision from the page. It is called on undo, or if the server refuses it.
 export function save(job, review, revert) {
   const key = [...crypto.getRandomValues(new Uint32Array(4))].map((n) => n.toString(36)).join("-");
   const entry = { job, review: { ...review, key }, revert };
@@ -21,7 +21,7 @@ export function undo() {
   entry.revert(); // after posting, so that whatever it loads waits for the undoing
 }
 
-// Ask the server for something that reflects every decision so far, also one made while waiting.
+// Call `ask` once every decision is saved, and again if another decision is made meanwhile.
 export async function afterSaving(ask) {
   for (;;) {
     await allSaved();
@@ -57,7 +57,7 @@ async function send() {
         continue;
       }
       refusal = `Not saved: ${failure.message}`;
-      for (const entry of batch.toReversed().filter((each) => undoable.includes(each))) {
+      for (const entry of batch.toReversed().filter((sent) => undoable.includes(sent))) {
         undoable.splice(undoable.indexOf(entry), 1);
         entry.revert();
       }

@@ -11,7 +11,7 @@ const LONGEST_PAUSE_MS = 5000;
 class Busy extends Error {}
 
 // Repeat `action` until the server answers it. `onWait` is told whether the server is unreachable.
-export async function patiently(action, onWait) {
+export async function retryUntilAnswered(action, onWait) {
   for (let pause = 250; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
     try {
       return await action();
@@ -50,7 +50,7 @@ export async function transfer({ sample, name, file, replace, onProgress, onWait
   });
   const [earlier] = await upload.findPreviousUploads();
   if (earlier) upload.resumeFromPreviousUpload(earlier);
-  await patiently(async () => {
+  await retryUntilAnswered(async () => {
     // To a script, a file that cannot be read any more would look like a network that is down.
     await file.slice(0, 1).arrayBuffer().catch(() => {
       throw new Error("The file has been changed or moved since it was chosen. Choose it again.");
@@ -66,10 +66,10 @@ function runUntilFailure(upload, onProgress) {
   return new Promise((resolve, reject) => {
     function watch() {
       clearTimeout(watchdog);
-      const own = (watchdog = setTimeout(async () => {
+      const timer = (watchdog = setTimeout(async () => {
         const probe = fetchText("/healthz", { signal: AbortSignal.timeout(SILENCE_MS) });
         const failure = await probe.then(() => null, (error) => error);
-        if (watchdog !== own) return;
+        if (watchdog !== timer) return;
         if (!(failure instanceof Unreachable)) return watch();
         upload.abort();
         reject(failure);

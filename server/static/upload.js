@@ -1,7 +1,7 @@
-// Uploads of files and folders to a sample: what to send, and what the page says meanwhile.
+// Uploads files and folders to a sample, and shows the progress and any errors.
 
 import { call, fetchText, make } from "./api.js";
-import { patiently, transfer, TIMEOUT_MS } from "./transfer.js";
+import { retryUntilAnswered, transfer, TIMEOUT_MS } from "./transfer.js";
 
 const zone = document.querySelector("#upload");
 const { sample } = zone.dataset;
@@ -30,7 +30,7 @@ async function add(files) {
   chosen.forEach(({ key }) => pending.add(key));
   document.querySelector("#contents").inert = true;
   const wanted = await withoutUnwantedClashes(chosen).catch((failure) => {
-    complain(`Nothing was uploaded. ${failure.message}`);
+    showError(`Nothing was uploaded. ${failure.message}`);
     return [];
   });
   chosen.forEach(({ key }) => pending.delete(key));
@@ -43,23 +43,23 @@ async function add(files) {
   if (!pending.size) await refresh();
 }
 
-// Unfinished and damaged files are replaced without a question. For sound ones the person decides.
+// Unfinished and damaged files are replaced without asking. The user decides about intact ones.
 async function withoutUnwantedClashes(chosen) {
   const list = () => call("GET", `samples/${sample}/files`, undefined, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-  const stored = (await patiently(list, showOutage)).files.map((item) => ({ ...item, key: folded(item.name) }));
+  const stored = (await retryUntilAnswered(list, showOutage)).files.map((item) => ({ ...item, key: folded(item.name) }));
   const uploads = chosen.map((upload) => {
     const clashes = stored.filter((item) => wouldReplace(upload.key, item.key));
-    const sound = clashes.filter((item) => item.complete && !item.problem);
-    return { ...upload, replace: clashes.length > 0, sound };
+    const intact = clashes.filter((item) => item.complete && !item.problem);
+    return { ...upload, replace: clashes.length > 0, intact };
   });
-  const names = [...new Set(uploads.flatMap(({ sound }) => sound.map((item) => item.name)))];
+  const names = [...new Set(uploads.flatMap(({ intact }) => intact.map((item) => item.name)))];
   if (!names.length) return uploads;
   const more = names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : "";
   const clash = `The sample already has ${names.slice(0, MOST_NAMED).join(", ")}${more}.`;
   const them = names.length > 1 ? "them" : "it";
   if (confirm(`${clash} Replace ${them}? Results made from the old files stop being current.`)) return uploads;
-  complain(`${clash} You chose to keep ${them}, so the new files of the same names were skipped.`);
-  return uploads.filter(({ sound }) => !sound.length);
+  showError(`${clash} You chose to keep ${them}, so the new files of the same names were skipped.`);
+  return uploads.filter(({ intact }) => !intact.length);
 }
 
 // A stored MRXS slide stands for its folder too, and a zip is stored as a folder of its files.
@@ -72,7 +72,7 @@ async function drain() {
   running += 1;
   while (waiting.length) {
     const upload = waiting.shift();
-    await send(upload).catch((failure) => complain(`${upload.name}: ${failure.message}`));
+    await send(upload).catch((failure) => showError(`${upload.name}: ${failure.message}`));
     pending.delete(upload.key);
   }
   running -= 1;
@@ -100,7 +100,7 @@ function showOutage() {
   show("The server cannot be reached. Keep this page open: it goes on by itself when the network is back.");
 }
 
-function complain(text) {
+function showError(text) {
   errors.append(make("li", { textContent: text }));
   errors.hidden = false;
 }
@@ -108,7 +108,7 @@ function complain(text) {
 // Only the lists of analyses and files are replaced, so that messages stay on the page.
 async function refresh() {
   const load = () => fetchText(location.pathname, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-  const html = await patiently(load, showOutage).catch(() => "");
+  const html = await retryUntilAnswered(load, showOutage).catch(() => "");
   if (pending.size) return;
   status.hidden = true;
   const reloaded = new DOMParser().parseFromString(html, "text/html");
@@ -119,7 +119,7 @@ async function refresh() {
     document.dispatchEvent(new Event("contents"));
   } else {
     old.inert = false;
-    complain("The list of files could not be brought up to date. Reload the page.");
+    showError("The list of files could not be brought up to date. Reload the page.");
   }
 }
 
@@ -149,7 +149,7 @@ document.addEventListener("drop", async (event) => {
   zone.classList.remove("over");
   const entries = [...event.dataTransfer.items].map((item) => item.webkitGetAsEntry());
   const files = [];
-  for (const entry of entries.filter(Boolean)) for await (const found of walk(entry)) files.push(found);
+  for (const entry of entries.filter(Boolean)) for await (const file of walk(entry)) files.push(file);
   add(files);
 });
 addEventListener("beforeunload", (event) => pending.size && event.preventDefault());

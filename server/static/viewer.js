@@ -1,4 +1,4 @@
-// A result drawn on its image. Marks are in the input's pixels, where whole numbers are centres.
+// Draws a result on its image. Marks are in the input's pixels; whole numbers are pixel centres.
 
 import { API, attempt, call, make } from "./api.js";
 import { watch, whyMissing } from "./missing.js";
@@ -22,32 +22,32 @@ export const viewer = OpenSeadragon({
 export const shown = { job: null, input: null, view: null, marks: [], lines: [], selected: null, opacity: 1, adding: 0 };
 export const address = () => `jobs/${shown.job}/inputs/${shown.input}`;
 const hidden = new Set();
-const tell = (name, detail) => figure.dispatchEvent(new CustomEvent(name, { detail }));
-let [wanted, opening, isQueued] = [null, null, false];
+const emit = (name, detail) => figure.dispatchEvent(new CustomEvent(name, { detail }));
+let [latestRequest, opening, isQueued] = [null, null, false];
 
-// Show an input with its marks as the server has them, and say whether that worked.
+// Load an input's marks from the server and show them. Resolves to whether that succeeded.
 export async function show(job, input) {
-  const request = (wanted = afterSaving(() => call("GET", `jobs/${job}/inputs/${input}/marks`)));
+  const request = (latestRequest = afterSaving(() => call("GET", `jobs/${job}/inputs/${input}/marks`)));
   const { view, marks, failure } = await request.catch((error) => ({ failure: error }));
-  if (wanted !== request) return false;
+  if (latestRequest !== request) return false;
   const isNew = !isShown(job, input);
   if (failure && !isNew) throw failure;
-  name(input);
+  highlightThumbnail(input);
   if (failure) return showInstead(failure.message);
   const { selected: before, lines } = isNew ? { lines: [] } : shown;
   const selected = marks.find((mark) => before && isSame(mark, before)) ?? null;
   Object.assign(shown, { job, input: Number(input), view, marks, lines, selected });
   if (isNew) opening = open();
-  if (!(await opening) || wanted !== request) return false;
+  if (!(await opening) || latestRequest !== request) return false;
   changed();
-  tell("shown");
+  emit("shown");
   return true;
 }
 
 export const isShown = (job, input) => `${job} ${input}` === `${shown.job} ${shown.input}`;
 export const isSame = (one, other) => (one.about.track ? one.about.track === other.about.track : one.x === other.x && one.y === other.y);
 
-function name(input) {
+function highlightThumbnail(input) {
   for (const button of figure.querySelectorAll(".strip button")) {
     button.ariaPressed = button.dataset.input === String(input);
     if (button.ariaPressed === "true") part("figcaption strong").textContent = `${button.title}.`;
@@ -57,7 +57,7 @@ function name(input) {
 function close() {
   viewer.close();
   tip.hidden = true;
-  tell("closed");
+  emit("closed");
 }
 
 function open() {
@@ -80,7 +80,7 @@ function showInstead(message) {
   return false;
 }
 
-// Say why a part of the picture at this address did not load.
+// Tell the user why this image or tile did not load.
 export async function explain(url, otherwise) {
   const { job, input } = shown;
   const { message, isLasting } = await whyMissing(url, otherwise);
@@ -95,7 +95,7 @@ function tiles({ width, height, tile }) {
   return { width, height, tileSize: tile, minLevel: 0, maxLevel, getTileUrl };
 }
 
-// Call this after changing the marks.
+// Rebuild the legend and redraw. Call this after changing the marks.
 export function changed() {
   const kinds = new Map();
   for (const { label, colour } of shown.marks) kinds.set(label, { colour, count: (kinds.get(label)?.count ?? 0) + 1 });
@@ -173,7 +173,7 @@ function draw() {
     if (radius >= 5) {
       lines.moveTo(x + radius, y);
       lines.arc(x, y, radius, 0, 2 * Math.PI);
-      if (hasRoomInside(mark)) lines.addPath(new Path2D(`M${x - 4} ${y}h8m-4 -4v8`));
+      if (canAddInside(mark)) lines.addPath(new Path2D(`M${x - 4} ${y}h8m-4 -4v8`));
     } else if (!dotted[(y >> 2) * across + (x >> 2)]) {
       dotted[(y >> 2) * across + (x >> 2)] = 1;
       dots.push(x, y);
@@ -218,8 +218,8 @@ function drawScale(umPerPixel) {
 
 export const pickable = () => shown.marks.filter((mark) => mark.about.size && !hidden.has(mark.label));
 
-// A follicle can be added inside a ring that is over twice as wide, which is then picked at its centre.
-const hasRoomInside = (mark) => shown.adding > 0 && mark.about.size > 2 * shown.adding;
+// A click inside a ring over twice as wide as the new follicle adds one. Only its centre selects that ring.
+const canAddInside = (mark) => shown.adding > 0 && mark.about.size > 2 * shown.adding;
 
 function distanceToPath(path, x, y) {
   return path.reduce((least, [fromX, fromY], index) => {
@@ -237,7 +237,7 @@ function markAt(across, down) {
   const [x, y, slack] = [(across - view.left) / view.zoom, (down - view.top) / view.zoom, 6 / view.zoom];
   let [nearest, least] = [null, Infinity];
   for (const mark of pickable()) {
-    const reach = hasRoomInside(mark) ? shown.adding / 2 : Math.max(mark.about.size / 2, mark.radius);
+    const reach = canAddInside(mark) ? shown.adding / 2 : Math.max(mark.about.size / 2, mark.radius);
     let distance = Math.hypot(mark.x - x, mark.y - y);
     if (distance > Math.max(reach, slack)) distance = Infinity;
     if (mark.about.track) {
@@ -253,10 +253,10 @@ function markAt(across, down) {
 export function select(mark) {
   shown.selected = mark;
   redraw();
-  tell("selected");
+  emit("selected");
 }
 
-const pick = (across, down) => tell("picked", { mark: markAt(across, down), point: inputPoint(across, down) });
+const pick = (across, down) => emit("picked", { mark: markAt(across, down), point: inputPoint(across, down) });
 
 for (const event of ["update-viewport", "close"]) viewer.addHandler(event, draw);
 let isExplaining = false; // many tiles fail together, for one reason

@@ -1,4 +1,4 @@
-"""Turn a request into a queued job: check its settings, and choose and name its files."""
+"""Turn a request into a queued job: validate its settings, and choose and name its files."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,14 +27,14 @@ Chosen = Sequence[tuple[int, str | None]]
 
 
 def checked(analysis: AnyAnalysis, action: Action, settings: Mapping[str, Any]) -> Parameters:
-    """A named model must be of a study that the user may see, or be promoted in one."""
+    """Validate the settings. A named model must be in, or promoted in, a study of the user's."""
 
     def find_model(name: str) -> Path:
-        lent = access.visible(Study).join(Promotion).where(Promotion.model == name)
-        makers = select(Job) if reader().scalar(lent.limit(1)) else access.visible(Job)
+        promoting = access.visible(Study).join(Promotion).where(Promotion.model == name)
+        makers = select(Job) if reader().scalar(promoting.limit(1)) else access.visible(Job)
         makers = makers.where(lifecycle.model_maker(name), Job.kind == analysis.kind)
         if not (maker := reader().scalar(makers)):
-            if reader().scalar(lent.limit(1)):
+            if reader().scalar(promoting.limit(1)):
                 raise ValueError(
                     f"The promoted model {name} has been deleted. Roll it back, or choose another"
                 )
@@ -48,8 +48,8 @@ def checked(analysis: AnyAnalysis, action: Action, settings: Mapping[str, Any]) 
 
 def promoted(session: Session, study_id: int) -> dict[tuple[str, str], str]:
     """The model that a study uses for each kind and species, where it has chosen one."""
-    own = select(Promotion).filter_by(study_id=study_id).order_by(Promotion.id)
-    return {(each.kind, each.species): each.model for each in session.scalars(own)}
+    query = select(Promotion).filter_by(study_id=study_id).order_by(Promotion.id)
+    return {(p.kind, p.species): p.model for p in session.scalars(query)}
 
 
 def with_defaults(
@@ -60,25 +60,25 @@ def with_defaults(
     microscope: str = "",
 ) -> dict[str, Any]:
     """Fill in the study's model, and what a microscope's profile holds."""
-    usual: dict[str, Any] = {}
+    defaults: dict[str, Any] = {}
     model = promoted(reader(), study_id).get((analysis.kind, str(settings.get("species"))))
     if model and not settings.get("control"):
-        usual["model"] = model
+        defaults["model"] = model
     if microscope:
         if not (profile := reader().scalar(select(Microscope).filter_by(name=microscope))):
             raise InputError(f"There is no microscope {microscope}. Save its profile first.")
-        usual |= {name: getattr(profile, name) for name in ("mpp", "fps", "depth")}
+        defaults |= {name: getattr(profile, name) for name in ("mpp", "fps", "depth")}
         # A profile is for files that state nothing. Only a value that was typed can override.
-        usual |= {f"override_{n}": False for n in UNITS if usual[n] and not settings.get(n)}
+        defaults |= {f"override_{n}": False for n in UNITS if defaults[n] and not settings.get(n)}
     known = analysis.parameters_for(action).model_fields
-    return {name: value for name, value in usual.items() if name in known} | dict(settings)
+    return {name: value for name, value in defaults.items() if name in known} | dict(settings)
 
 
 @contextmanager
 def queueing(job: Job) -> Iterator[tuple[Session, dict[str, JobInput]]]:
-    """A transaction in which to give the job its inputs, and to note those whose rows are reused.
+    """A transaction that ends by storing the job and waking a worker.
 
-    It ends by storing the job.
+    Within it, the caller sets `job.inputs`, and adds any inputs to reuse to the yielded dictionary.
     """
     reused: dict[str, JobInput] = {}
     with lab().database.write() as session:
@@ -104,7 +104,7 @@ def start(
     settings = {"species": samples[0].species, **settings}
     settings = with_defaults(samples[0].study_id, analysis, action, settings, microscope)
     parameters = checked(analysis, action, settings)
-    if other := next((each for each in samples if each.species != parameters.species), None):
+    if other := next((s for s in samples if s.species != parameters.species), None):
         raise InputError(f"The sample {other.name} is {other.species}, not {parameters.species}.")
     job = Job(
         study_id=samples[0].study_id,
@@ -118,13 +118,13 @@ def start(
     with queueing(job) as (session, reused):
         job.inputs = _inputs(session, samples, analysis, job, chosen, declined)
         archived = select(File.id).filter_by(sample_id=job.sample_id, presence="archived")
-        if keys := set(session.scalars(archived)):  # they cannot be read again
-            reused |= reruns.reusable(session, job, [u for u in job.inputs if u.file_id in keys])
+        if ids := set(session.scalars(archived)):  # they cannot be read again
+            reused |= reruns.reusable(session, job, [i for i in job.inputs if i.file_id in ids])
     return job
 
 
 def retry(earlier: Job) -> Job:
-    """The same analysis of the files that are there now. What gave rows is not run again."""
+    """Repeat a job on the sample's present files. Inputs that already have rows are not rerun."""
     if earlier.state not in ("failed", "cancelled") and earlier.standing != "outdated":
         raise Conflict(
             f"Only a failed, cancelled or outdated job can be retried, and this is {earlier.state}."
@@ -137,15 +137,15 @@ def retry(earlier: Job) -> Job:
             items = contents(session, job.sample_id)
             job.inputs = reruns.present_inputs(lab().disk, job.kind, items, earlier)
             by_id = {item.file.id: item for item in items}
-            for used in job.inputs:
-                _whole(by_id, used.file_id or 0)
+            for i in job.inputs:
+                _complete_item(by_id, i.file_id or 0)
             job.parameters = job.parameters | reruns.own_settings(earlier, items, job.inputs)
             reused |= reruns.reusable(session, job, job.inputs)
         else:  # it learns from the study's files, or fits a model to copies of their tracks
-            kept = [used for used in earlier.inputs if used.file_id]
-            job.inputs = [JobInput(name=u.name, file_id=u.file_id, subject=u.subject) for u in kept]
+            kept = [i for i in earlier.inputs if i.file_id]
+            job.inputs = [JobInput(name=i.name, file_id=i.file_id, subject=i.subject) for i in kept]
             if earlier.results_folder and earlier.version == __version__:
-                reused |= {used.name: used for used in kept if not used.error}
+                reused |= {i.name: i for i in kept if not i.error}
         if not job.inputs:
             raise InputError("Its files have been removed. Upload them, and start a new analysis.")
     return job
@@ -159,20 +159,21 @@ def _inputs(
     chosen: Chosen | None,
     declined: Sequence[int] | None,
 ) -> list[JobInput]:
-    owners, usual = {sample.id: sample for sample in samples}, []
+    owners = {sample.id: sample for sample in samples}
+    suited: list[Item] = []
     items: dict[int, Item] = {}
     for sample_id in sorted(owners):
         lock_sample(session, sample_id)
-        own = contents(session, sample_id)
-        items |= {item.file.id: item for item in own}
-        usual += suitable(analysis, own, job.action != "analyse")
-    chosen = [(item.file.id, None) for item in usual] if chosen is None else chosen
-    seen = {key for key, _ in chosen}.union(declined or ())
-    if declined is not None and (late := [i.file.name for i in usual if i.file.id not in seen]):
+        in_sample = contents(session, sample_id)
+        items |= {item.file.id: item for item in in_sample}
+        suited += suitable(analysis, in_sample, job.action != "analyse")
+    chosen = [(item.file.id, None) for item in suited] if chosen is None else chosen
+    listed = {key for key, _ in chosen}.union(declined or ())
+    if declined is not None and (late := [i.file.name for i in suited if i.file.id not in listed]):
         raise Conflict(f"{late[0]} has arrived since the files were listed. Reload the page.")
     if not chosen:
         raise InputError(f"There are no {analysis.input_noun} to analyse. Upload or choose some.")
-    files = [_whole(items, key).file for key, _ in chosen]
+    files = [_complete_item(items, key).file for key, _ in chosen]
     if job.night and (bad := next((file for file in files if file.problem), None)):
         raise InputError(f"{bad.name}: {bad.problem}")
     stored = without_shared_folder([file.name for file in files])
@@ -184,27 +185,27 @@ def _inputs(
         if count > 1:
             raise InputError(f"{name} is named twice, and would be counted twice. Name it once.")
 
-    used = reruns.frames_joined(lab().disk, analysis, dict(zip(names, files, strict=True)))
-    called = {file.name: name for name, file in used.items()} | {name: name for name in used}
+    by_name = reruns.frames_joined(lab().disk, analysis, dict(zip(names, files, strict=True)))
+    renamed = {file.name: name for name, file in by_name.items()} | {name: name for name in by_name}
     for setting in settings_of(analysis.parameters_for(job.action)):
         if setting.kind == "inputs":
             wanted = job.parameters[setting.name]
-            if missing := set(wanted) - {*called, *(file.name for file in files)}:
+            if missing := set(wanted) - {*renamed, *(file.name for file in files)}:
                 raise InputError(
                     f"The {setting.name} {min(missing)} is not a chosen file. Choose it."
                 )
-            job.parameters[setting.name] = [called[name] for name in wanted if name in called]
+            job.parameters[setting.name] = [renamed[name] for name in wanted if name in renamed]
 
     def subject(sample: Sample) -> str:
         return (sample.subject or f"sample {sample.id}") if len(samples) > 1 else ""
 
     return [
         JobInput(name=name, file_id=file.id, subject=subject(owners[file.sample_id]))
-        for name, file in used.items()
+        for name, file in by_name.items()
     ]
 
 
-def _whole(items: Mapping[int, Item], key: int) -> Item:
+def _complete_item(items: Mapping[int, Item], key: int) -> Item:
     if key not in items:
         raise InputError(f"File {key} is not one of this sample's inputs.")
     if not items[key].complete:

@@ -18,9 +18,9 @@ from workers.store.tables import RESULTS, File, Job, JobInput, Sample, StoredRev
 
 
 def from_reviews(study: Study, analysis: AnyAnalysis, species: str, effort: float) -> Job:
-    own = select(File).join(File.sample).filter_by(study_id=study.id, species=species)
-    reviewed = select(StoredReview.file_id).filter_by(kind=analysis.kind, undone_at=None)
-    files = reader().scalars(own.where(File.id.in_(reviewed)).order_by(File.id)).all()
+    query = select(File).join(File.sample).filter_by(study_id=study.id, species=species)
+    reviewed_ids = select(StoredReview.file_id).filter_by(kind=analysis.kind, undone_at=None)
+    files = reader().scalars(query.where(File.id.in_(reviewed_ids)).order_by(File.id)).all()
     if not analysis.training or not files:
         raise InputError(
             f"No {species} {analysis.input_noun} have reviews to learn from. Review some."
@@ -52,24 +52,25 @@ def from_reviews(study: Study, analysis: AnyAnalysis, species: str, effort: floa
 
 
 def from_groups(study: Study, species: str, control: str, treated: str) -> Job:
-    """The videos are not tracked again. Their rows are copied, less the excluded tracks.
+    """Queue a hyperactivation fit on two groups' stored tracks, without the excluded ones.
 
-    A file that was a sample's own control is a control here too, whatever the sample's group.
+    A file that was the control within its sample is a control here too, whatever the sample's
+    group.
     """
     control, treated = (group_spelling(reader(), study.id, name) for name in (control, treated))
-    found = _latest_tracks(study, species, control, treated)
+    results = _current_results(study, species, control, treated)
     copies: list[tuple[JobInput, str, list[str]]] = []
     controls = []
-    for job, sample in found:
+    for job, sample in results:
         tracks = reviewed.rows_of(job)["tracks"]
-        for used in job.inputs:
-            group = control if used.name in job.parameters["control"] else sample.treatment_group
-            own = f"{sample.name} ({sample.id}) {used.name}".replace("/", " ")
-            name = f"{group or '(no group)'}/{own}"  # a folder is a condition
-            excluded = tracks.loc[tracks["rejected"] & (tracks["file"] == used.name), "track"]
-            copies.append((used, name, excluded.tolist()))
+        for source in job.inputs:
+            group = control if source.name in job.parameters["control"] else sample.treatment_group
+            label = f"{sample.name} ({sample.id}) {source.name}".replace("/", " ")
+            name = f"{group or '(no group)'}/{label}"  # a folder is a condition
+            excluded = tracks.loc[tracks["rejected"] & (tracks["file"] == source.name), "track"]
+            copies.append((source, name, excluded.tolist()))
             controls += [name] if group == control else []
-    smoothing = found[0][0].parameters["smoothing"]
+    smoothing = results[0][0].parameters["smoothing"]
     settings = {"species": species, "smoothing": smoothing, "control": controls}
     settings |= {"override_mpp": True, "override_fps": True}  # the tracks keep what they were given
     fit = Job(
@@ -79,8 +80,8 @@ def from_groups(study: Study, species: str, control: str, treated: str) -> Job:
         action="analyse",
         parameters=submission.checked(ANALYSES["motility"], "analyse", settings).model_dump(),
         inputs=[
-            JobInput(name=name, file_id=u.file_id, sha256=u.sha256, calibration=u.calibration)
-            for u, name, _ in copies
+            JobInput(name=name, file_id=i.file_id, sha256=i.sha256, calibration=i.calibration)
+            for i, name, _ in copies
         ],
     )
     with submission.queueing(fit) as (session, _):
@@ -91,31 +92,31 @@ def from_groups(study: Study, species: str, control: str, treated: str) -> Job:
     return fit
 
 
-def _latest_tracks(
+def _current_results(
     study: Study, species: str, control: str, treated: str
 ) -> Sequence[tuple[Job, Sample]]:
     if control == treated:
         raise InputError("The control and the treated group are the same. Choose two.")
-    own = select(Job, Sample).where(Job.study_id == study.id, Job.kind == "motility", IS_NEWEST)
-    own = own.join(Job.sample).filter_by(species=species).order_by(Sample.id)
-    found = reader().execute(own.where(Sample.treatment_group.in_([control, treated]))).all()
-    for job, sample in found:
+    query = select(Job, Sample).where(Job.study_id == study.id, Job.kind == "motility", IS_NEWEST)
+    query = query.join(Job.sample).filter_by(species=species).order_by(Sample.id)
+    results = reader().execute(query.where(Sample.treatment_group.in_([control, treated]))).all()
+    for job, sample in results:
         if reason := why_not_current(job):
             raise InputError(f"The sample {sample.name} has no current result. {reason}")
-    if len({sample.treatment_group for _, sample in found}) < 2:
+    if len({sample.treatment_group for _, sample in results}) < 2:
         raise InputError(
             "Each of the two groups needs a finished motility analysis. Run those first."
         )
-    if len({job.parameters["smoothing"] for job, _ in found}) > 1:
+    if len({job.parameters["smoothing"] for job, _ in results}) > 1:
         raise InputError("The groups differ in smoothing. Analyse them alike.")
-    return found
+    return results
 
 
 def _copy_tracks(
-    session: Session, fit: Job, used: JobInput, name: str, excluded: list[str]
+    session: Session, fit: Job, source: JobInput, name: str, excluded: list[str]
 ) -> None:
-    for table in (RESULTS[each] for each in ("tracks", "points", "videos")):
-        own = (table.c.job_id == used.job_id) & (table.c.file == used.name)
-        own &= table.c.track.not_in(excluded) if "track" in table.c else True
+    for table in (RESULTS["tracks"], RESULTS["points"], RESULTS["videos"]):
+        chosen = (table.c.job_id == source.job_id) & (table.c.file == source.name)
+        chosen &= table.c.track.not_in(excluded) if "track" in table.c else True
         is_control = name in fit.parameters["control"]
-        lifecycle.copy_rows(session, table, own, job_id=fit.id, file=name, control=is_control)
+        lifecycle.copy_rows(session, table, chosen, job_id=fit.id, file=name, control=is_control)

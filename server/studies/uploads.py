@@ -37,13 +37,13 @@ _CHECKING = Lock()
 
 
 def reserve(lab: Lab, sample_id: int, name: str, size: int, replace: bool = False) -> File:
-    """Begin an upload. It takes the place of an unfinished one with the same name.
+    """Begin an upload, in place of any unfinished upload with the same name.
 
-    A whole file of that name stays until this one has arrived. It is then replaced if it is
-    damaged, or if `replace` says so. Otherwise the two must turn out to be the same.
+    A complete file of that name stays until the new one has arrived. It is then replaced if it is
+    damaged or `replace` is set. Otherwise, the upload is refused unless the two are identical.
     """
     key = folded(validate_name(name))
-    if size > min(MAX_BYTES, _room(lab)):
+    if size > min(MAX_BYTES, _free_bytes(lab)):
         raise RequestEntityTooLarge(
             f"{name} is over {MAX_BYTES // 10**9} GB, or over the server's free disk space."
         )
@@ -65,24 +65,24 @@ def reserve(lab: Lab, sample_id: int, name: str, size: int, replace: bool = Fals
             if is_namesake:
                 file.name = old.name  # a name in other letter case would make a second file
                 if not (file.is_replacement or size == old.size or archives.is_zip(key)):
-                    raise _taken(file)
+                    raise _name_conflict(file)
         session.add(file)
         current_results.refresh_after_arrival(session, sample_id)
     return file
 
 
-def _taken(file: File) -> Conflict:
+def _name_conflict(file: File) -> Conflict:
     return Conflict(
         f"The sample already has {file.name}, with other content. Replace that, or rename this one."
     )
 
 
 def _is_damaged(session: Session, file: File) -> bool:
-    """A slide whose repair has begun counts as damaged until it has been analysed."""
+    """Whether the file is faulty. A slide that is being repaired counts until it is analysed."""
     whole = _slide_of(session, file) or file
     latest = select(JobInput).filter_by(file_id=whole.id).order_by(JobInput.id.desc())
-    if whole.problem or (used := session.scalar(latest.limit(1))):
-        return bool(whole.problem or (used and used.error))
+    if whole.problem or (attempt := session.scalar(latest.limit(1))):
+        return bool(whole.problem or (attempt and attempt.error))
     parts = (File.id == whole.id) | _under(slide_folder(whole.folded_name) or "/")
     repaired = select(File.id).filter_by(sample_id=file.sample_id, is_replacement=True)
     return bool(slide_folder(whole.name) and session.scalar(repaired.where(parts).limit(1)))
@@ -106,7 +106,7 @@ def receive(lab: Lab, file: File, offset: int | None = None, data: IO[bytes] | N
             if offset != held:
                 raise Conflict(f"The server holds {held} bytes of the upload, not {offset}.")
             while held < file.size and (block := data.read(min(2**20, file.size - held))):
-                if _room(lab) < len(block):
+                if _free_bytes(lab) < len(block):
                     raise OSError(errno.ENOSPC, "The disk is full")
                 held += stored.write(block)
         if held == file.size:
@@ -120,7 +120,7 @@ def receive(lab: Lab, file: File, offset: int | None = None, data: IO[bytes] | N
 def _complete(
     lab: Lab, file: File, folder: Path | None = None, inside: Sequence[File] = ()
 ) -> None:
-    """Only a whole file gets its name, so that a job never reads half of one."""
+    """Move a finished upload into place. Until now it has had no name that a job could read."""
     partial, path = folder or lab.disk.partial(file), lab.disk.path(file)
     is_same = _is_same(partial, path)
     earlier = (File.folded_name == file.folded_name) | _under(file.folded_name + "/")
@@ -131,14 +131,14 @@ def _complete(
             discard(partial)
             raise NotFound("The upload was removed.")
         olds = session.scalars(select(File).where(earlier)).all()
-        # The row of a zip whose files have all been removed stands for nothing.
+        # A zip's own row has no content, even if it remains after its files were removed.
         has_content = any(not archives.is_zip(old.name) for old in olds)
         if is_refused := has_content and not (is_same or new.is_replacement):
             session.delete(new)
         elif has_content and is_same:
             _keep_earlier(session, new, olds)
         else:
-            caches = [lab.disk.cache(each) for each in _take_place(lab, session, new, olds)]
+            caches = [lab.disk.cache(f) for f in _replace_rows(lab, session, new, olds)]
             session.add_all(inside)
             session.flush()
             for stale in (path, *caches):
@@ -150,11 +150,11 @@ def _complete(
     discard(partial)
     discard(lab.disk.partial(file))
     if is_refused:
-        raise _taken(file)
+        raise _name_conflict(file)
 
 
 def _is_same(new: Path, old: Path) -> bool:
-    """For two files, or for two folders of files."""
+    """Whether two files, or two folders of files, have identical content."""
     if new.is_file():
         return old.is_file() and filecmp.cmp(new, old, shallow=False)
     ours, theirs = ({p.relative_to(f) for p in f.rglob("*") if p.is_file()} for f in (new, old))
@@ -162,7 +162,7 @@ def _is_same(new: Path, old: Path) -> bool:
 
 
 def _keep_earlier(session: Session, new: File, olds: Sequence[File]) -> None:
-    """The same bytes came again, so nothing changes. The uploader knows them by the new row."""
+    """Keep an identical stored file and its results, under the id that the uploader knows."""
     for old in (old for old in olds if old.folded_name == new.folded_name):
         for table in (JobInput, StoredReview):
             session.execute(update(table).filter_by(file_id=old.id).values(file_id=new.id))
@@ -172,10 +172,10 @@ def _keep_earlier(session: Session, new: File, olds: Sequence[File]) -> None:
     new.complete = True
 
 
-def _take_place(lab: Lab, session: Session, new: File, olds: Sequence[File]) -> list[File]:
-    """Returns the files whose content changes. Their results can no longer show them."""
-    affected = [*olds, *_starts_of(lab, session, new)] if olds else []
-    using = update(JobInput).where(JobInput.file_id.in_([each.id for each in affected]))
+def _replace_rows(lab: Lab, session: Session, new: File, olds: Sequence[File]) -> list[File]:
+    """Replace the old rows by the new. Return the files whose content thereby changes."""
+    affected = [*olds, *_inputs_containing(lab, session, new)] if olds else []
+    using = update(JobInput).where(JobInput.file_id.in_([f.id for f in affected]))
     session.execute(using.values(file_id=None))
     for old in olds:
         session.delete(old)
@@ -186,15 +186,15 @@ def _take_place(lab: Lab, session: Session, new: File, olds: Sequence[File]) -> 
     return affected
 
 
-def _starts_of(lab: Lab, session: Session, file: File) -> list[File]:
-    """The files by which a job may name the slide or the video that this file is a part of."""
+def _inputs_containing(lab: Lab, session: Session, file: File) -> list[File]:
+    """The MRXS file or first frame that stands for the input that this file is a part of."""
     if slide := _slide_of(session, file):
         return [slide]
     if file.origin:
         return []
-    used = select(File, Job.kind).join_from(File, JobInput).join(Job)
-    used = used.where(File.sample_id == file.sample_id)
-    starts, path = session.execute(used.distinct()).all(), lab.disk.path(file)
+    query = select(File, Job.kind).join_from(File, JobInput).join(Job)
+    query = query.where(File.sample_id == file.sample_id)
+    starts, path = session.execute(query.distinct()).all(), lab.disk.path(file)
     frames = {kind: set(ANALYSES[kind].frames(path)) for kind in {kind for _, kind in starts}}
     return [start for start, kind in starts if lab.disk.path(start) in frames[kind]]
 
@@ -204,10 +204,8 @@ def _check(lab: Lab, arrived: File) -> None:
     with lab.database.read() as session:
         files = [_slide_of(session, arrived) or arrived]
         if archives.is_zip(arrived.name):
-            own = select(File).where(File.sample_id == arrived.sample_id)
-            inside = {
-                f.name: f for f in session.scalars(own.where(_under(arrived.folded_name + "/")))
-            }
+            in_zip = (File.sample_id == arrived.sample_id) & _under(arrived.folded_name + "/")
+            inside = {file.name: file for file in session.scalars(select(File).where(in_zip))}
             files = [inside[name] for name in standalone(list(inside))]
     for file in files:
         path = lab.disk.path(file)
@@ -225,12 +223,12 @@ def _slide_of(session: Session, file: File) -> File | None:
     return session.scalar(named.order_by(File.complete.desc()))
 
 
-def _room(lab: Lab) -> int:
+def _free_bytes(lab: Lab) -> int:
     return max(shutil.disk_usage(lab.disk.root).free - SPARE_BYTES, 0)
 
 
 def _unpack(lab: Lab, packed: File) -> None:
-    """Put a zip's files in a folder with its name. Its own row stays, to answer for the upload."""
+    """Unpack a zip into a folder of the same name. Its row stays, as the record of the upload."""
     partial = lab.disk.partial(packed)
     try:
         with TemporaryDirectory(dir=partial.parent) as scratch:
@@ -262,7 +260,7 @@ def remove(lab: Lab, file: File) -> None:
         needed = Job.state.in_(UNFINISHED) | (
             Job.results_folder.is_not(None) & JobInput.error.is_(None)
         )
-        whole = [file, *_starts_of(lab, session, file)] if file.complete else [file]
+        whole = [file, *_inputs_containing(lab, session, file)] if file.complete else [file]
         uses = select(Job.id).join(JobInput).where(needed)
         job_id = session.scalar(uses.where(JobInput.file_id.in_([f.id for f in whole])).limit(1))
         if job_id and file.presence == "present":
@@ -270,23 +268,25 @@ def remove(lab: Lab, file: File) -> None:
         chosen = File.id == file.id
         if file.complete:  # with any upload that was to replace it
             chosen |= File.folded_name == file.folded_name
-        if (folder := slide_folder(file.folded_name)) and _is_only(session, file):
+        if (folder := slide_folder(file.folded_name)) and _is_only_version(session, file):
             chosen |= _under(folder)
-        removed = session.scalars(
-            select(File).filter_by(sample_id=file.sample_id).where(chosen)
-        ).all()
+        chosen &= File.sample_id == file.sample_id
+        removed = session.scalars(select(File).where(chosen)).all()
         audit.record(session, "deleted", file)
-        for each in removed:
-            reconciliation.let_go(session, each) if each.origin else session.delete(each)
+        for gone in removed:
+            if gone.origin:
+                reconciliation.let_go(session, gone)
+            else:
+                session.delete(gone)
         current_results.refresh(session, file.sample_id)
-        for each in removed:
-            lab.disk.partial(each).unlink(missing_ok=True)
-            if each.complete and not each.origin:
-                discard(lab.disk.path(each))
-            discard(lab.disk.cache(each))
+        for gone in removed:
+            lab.disk.partial(gone).unlink(missing_ok=True)
+            if gone.complete and not gone.origin:
+                discard(lab.disk.path(gone))
+            discard(lab.disk.cache(gone))
 
 
-def _is_only(session: Session, file: File) -> bool:
+def _is_only_version(session: Session, file: File) -> bool:
     """False for an unfinished upload beside the whole file that it was to replace."""
     whole = select(File.id).filter_by(sample_id=file.sample_id, complete=True)
     return session.scalar(whole.filter_by(folded_name=file.folded_name)) in (None, file.id)

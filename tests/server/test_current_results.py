@@ -12,11 +12,11 @@ from workers.follicles import checking
 from workers.motility.simulation.simulator import swimming_paths
 
 
-def ovary(portal, *numbers, name="Ovary", settings=None, **about):
+def ovary(portal, *numbers, name="Ovary", settings=None, **details):
     """Returns the id of an analysed sample of the first study."""
     if not portal.sql("SELECT id FROM studies"):
         portal.post("studies", name="Study")
-    key = portal.post("studies/1/samples", name=name, species="mouse", **about)["id"]
+    key = portal.post("studies/1/samples", name=name, species="mouse", **details)["id"]
     for number in numbers:
         portal.put(key, f"{number}.tif", slide(number))
     analyse(portal, key, **(settings or {}))
@@ -34,10 +34,10 @@ def compared(portal, query=""):
 
 
 def totals(portal, query=""):
-    found = compared(portal, query)
+    comparison = compared(portal, query)
     return {
         row["sample"]: row.get("value", row.get("reason"))
-        for row in found["samples"] + found["left_out"]
+        for row in comparison["samples"] + comparison["left_out"]
     }
 
 
@@ -52,9 +52,9 @@ def test_an_older_result_never_stands_in_for_the_newest(portal):
     portal.put(2, "bad.tif", b"broken")
     assert totals(portal)["B"] == "bad.tif has been added or changed since this analysis began."
     failed = analyse(portal, 2)
-    found = totals(portal)
-    assert (found["A"], found["=C"]) == (count(1), "It has no follicle count analysis.")
-    assert found["B"].startswith("Its newest analysis failed. bad.tif: ")
+    by_sample = totals(portal)
+    assert (by_sample["A"], by_sample["=C"]) == (count(1), "It has no follicle count analysis.")
+    assert by_sample["B"].startswith("Its newest analysis failed. bad.tif: ")
 
     table = pd.read_csv(BytesIO(portal.get("studies/1/comparison?format=csv").data))
     assert table["sample"].tolist() == ["A", "B", "'=C"]
@@ -106,13 +106,17 @@ def test_a_corrected_frame_rate_takes_the_old_figure_out(portal):
     portal.put(3, "slow.csv", frames.assign(time_s=frames["time_s"] * 2).to_csv())
     analyse(portal, 3, "motility")
     series = compared(portal, "kind=motility")["series"]
-    assert [each["title"].split(", ")[1] for each in series] == [
+    assert [one["title"].split(", ")[1] for one in series] == [
         "a mix of 30 and 60 frames a second",
         "about 30 frames a second",
         "about 60 frames a second",
     ]
-    found = totals(portal, f"kind=motility&figure=vcl&series={series[2]['key']}")
-    assert ["another model or rules" in str(found[name]) for name in "ABC"] == [False, True, True]
+    by_sample = totals(portal, f"kind=motility&figure=vcl&series={series[2]['key']}")
+    assert ["another model or rules" in str(by_sample[name]) for name in "ABC"] == [
+        False,
+        True,
+        True,
+    ]
 
 
 def test_raw_counts_of_different_intervals_are_not_pooled(portal):
@@ -128,10 +132,13 @@ def test_raw_counts_of_different_intervals_are_not_pooled(portal):
 def test_ids_are_paired_only_on_request_and_groups_ignore_letter_case(portal):
     for number, group in enumerate(("control", "Control ", "treated", "TREATED")):
         ovary(portal, number, subject=f"{'mM'[number // 2]}{number % 2}", treatment_group=group)
-    found = compared(portal)
-    assert [(row["group"], row["n"]) for row in found["groups"]] == [("control", 2), ("treated", 2)]
-    assert found["differences"][0]["test"] == "Welch's t"
-    assert any("ask for a paired test" in note for note in found["notes"])
+    comparison = compared(portal)
+    assert [(row["group"], row["n"]) for row in comparison["groups"]] == [
+        ("control", 2),
+        ("treated", 2),
+    ]
+    assert comparison["differences"][0]["test"] == "Welch's t"
+    assert any("ask for a paired test" in note for note in comparison["notes"])
     assert compared(portal, "paired=true")["differences"][0]["test"] == "paired t, 2 pairs"
     assert '<option value="treated">' in portal.api.get("/studies/1").text
     moved = portal.api.patch("/api/v1/samples/1", json={"treatment_group": "Treated"})
@@ -139,7 +146,7 @@ def test_ids_are_paired_only_on_request_and_groups_ignore_letter_case(portal):
 
 
 @pytest.fixture
-def checked(portal, examples, monkeypatch):
+def checked_job(portal, examples, monkeypatch):
     """A job with a finished check that found no error."""
     draw, rng = checking.draw, np.random.default_rng(0)
     monkeypatch.setattr(checking, "draw", lambda *wanted: draw(*wanted[:-1], rng))
@@ -160,33 +167,35 @@ def checked(portal, examples, monkeypatch):
     return job
 
 
-def test_corrections_after_a_check_reach_the_comparison(portal, checked):
-    found = checked["summary"]["total"]["follicles"]
-    rows = portal.table(checked, "follicles.csv").query("not reviewed").head(30)
+def test_corrections_after_a_check_reach_the_comparison(portal, checked_job):
+    detected = checked_job["summary"]["total"]["follicles"]
+    rows = portal.table(checked_job, "follicles.csv").query("not reviewed").head(30)
     portal.review(
-        checked, *({"x": r.x, "y": r.y, "size": 20, "value": "none"} for r in rows.itertuples())
+        checked_job, *({"x": r.x, "y": r.y, "size": 20, "value": "none"} for r in rows.itertuples())
     )
-    assert totals(portal) == {"Left": found - 30}
-    assert portal.get("checks/1").json["estimates"]["follicles"]["value"] == found - 30
-    x, y = np.mean(portal.marks(checked)[0]["path"], 0)
-    added = portal.review(checked, {"x": x, "y": y, "size": 2, "value": "antral"})["total"]
-    assert totals(portal) == {"Left": added["follicles"]} == {"Left": found - 29}
+    assert totals(portal) == {"Left": detected - 30}
+    assert portal.get("checks/1").json["estimates"]["follicles"]["value"] == detected - 30
+    x, y = np.mean(portal.marks(checked_job)[0]["path"], 0)
+    added = portal.review(checked_job, {"x": x, "y": y, "size": 2, "value": "antral"})["total"]
+    assert totals(portal) == {"Left": added["follicles"]} == {"Left": detected - 29}
 
 
 @pytest.mark.parametrize("event", ["full review", "other slides", "other group"])
-def test_a_check_says_when_it_is_no_longer_used(portal, checked, event):
+def test_a_check_says_when_it_is_no_longer_used(portal, checked_job, event):
     assert "of Left use the corrected counts" in portal.api.get("/checks/1").text
     if event == "full review":
-        sections = [mark for mark in portal.marks(checked) if mark["tag"]]
-        portal.review(checked, *({"what": "region", "path": each["path"]} for each in sections))
+        sections = [mark for mark in portal.marks(checked_job) if mark["tag"]]
+        portal.review(
+            checked_job, *({"what": "region", "path": section["path"]} for section in sections)
+        )
     elif event == "other slides":
         portal.put(1, "more.tif", slide(1))
         analyse(portal, 1)
     else:
         portal.api.patch("/api/v1/samples/1", json={"treatment_group": "B"})
-    page, found = portal.api.get("/checks/1").text, compared(portal)
+    page, comparison = portal.api.get("/checks/1").text, compared(portal)
     assert ("This check is not used." in page, "use the corrected" in page) == (True, False)
-    assert "correct" not in " ".join([*found["notes"], found["methods"]])
+    assert "correct" not in " ".join([*comparison["notes"], comparison["methods"]])
 
 
 def test_the_form_keeps_the_control_and_a_profile_only_fills_gaps(portal, examples):

@@ -24,8 +24,8 @@ def downloads(portal, job):
 
 def plots_on_the_page(portal, job):
     page = portal.api.get(f"/jobs/{job['id']}/figures").text
-    found = re.findall(r'<img src="(.+?/results/(.+?)\?.+?)"', page)
-    return {name: (address, portal.api.get(address).data) for address, name in found}
+    images = re.findall(r'<img src="(.+?/results/(.+?)\?.+?)"', page)
+    return {name: (address, portal.api.get(address).data) for address, name in images}
 
 
 def overrule(portal, job, marks, value, index=0):
@@ -49,7 +49,9 @@ def test_an_analysis_keeps_the_contract(portal, examples, kind):
 
     [(stored,)] = portal.sql("SELECT provenance FROM jobs")
     provenance = Provenance.model_validate_json(stored)
-    assert [each.name for each in provenance.models] == [each["name"] for each in summary["models"]]
+    assert [model.name for model in provenance.models] == [
+        model["name"] for model in summary["models"]
+    ]
     assert provenance.arithmetic
     assert provenance.is_reusable_for(analysis.parameters.row_settings(job["parameters"]))
     *others, last = provenance.models
@@ -79,7 +81,7 @@ def test_an_analysis_keeps_the_contract(portal, examples, kind):
 )
 def test_everything_follows_a_review(portal, examples, kind, label, verdict, figure, unchanged):
     job = portal.analysed(kind, *examples[kind])
-    before, shown = downloads(portal, job), plots_on_the_page(portal, job)
+    before, plots = downloads(portal, job), plots_on_the_page(portal, job)
     marks = [mark for mark in portal.marks(job) if mark["label"] == label][:3]
     summary = overrule(portal, job, marks, verdict)
     count = job["summary"]["total"][figure] - 3
@@ -94,7 +96,7 @@ def test_everything_follows_a_review(portal, examples, kind, label, verdict, fig
     assert f'data-figure="{figure}">{count}<' in after["report.html"].decode()
     for name, (address, content) in plots_on_the_page(portal, job).items():
         assert content == after[name]
-        assert address != shown.get(name, [""])[0], "a browser would keep the old plot"
+        assert address != plots.get(name, [""])[0], "a browser would keep the old plot"
     if kind == "morphology":
         assert summary["plots"]["cells-1.jpg"].startswith(f"Classed normal: {count} of {count}.")
 

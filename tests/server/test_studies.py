@@ -22,7 +22,7 @@ def test_a_check_corrects_its_group_and_the_comparison(portal, examples, monkeyp
         portal.analysed("follicles", *examples["follicles"], treatment_group=group)
         for group in ("treated", "treated", "control")
     ]
-    found = jobs[0]["summary"]["total"]["follicles"]
+    detected = jobs[0]["summary"]["total"]["follicles"]
     check = portal.post("studies/1/checks", group="treated", detections=2000, fields=2000)["id"]
     left = portal.get(f"checks/{check}/cards").json
     for index, card in enumerate(left["cards"]):
@@ -46,10 +46,13 @@ def test_a_check_corrects_its_group_and_the_comparison(portal, examples, monkeyp
     assert estimates["precision"]["interval"][0] < 0.5 < estimates["precision"]["interval"][1]
     assert estimates["antral"]["value"] >= 10
     summaries = [portal.job(job["id"])["summary"] for job in jobs]
-    assert [each["checked"] for each in summaries] == ["sample-checked"] * 2 + ["unchecked"]
+    assert [summary["checked"] for summary in summaries] == ["sample-checked"] * 2 + ["unchecked"]
     result = compared(portal)
     assert result["groups"][0]["mean"] == pytest.approx(estimates["follicles"]["value"] / 2, abs=1)
-    assert (result["groups"][1]["mean"], result["differences"][0]["against"]) == (found, "control")
+    assert (result["groups"][1]["mean"], result["differences"][0]["against"]) == (
+        detected,
+        "control",
+    )
     assert "Some samples are unchecked" in " ".join(result["notes"])
     assert "corrected" in portal.get("jobs/1/results/report.html").text
 
@@ -60,8 +63,8 @@ def test_a_check_corrects_its_group_and_the_comparison(portal, examples, monkeyp
 def test_results_of_different_models_are_never_pooled(portal, examples):
     paths, settings = examples["morphology"]
     for index, model in enumerate(("normality", "normality", "head-shape")):
-        about = {"name": "=1+1", "subject": "P1", "treatment_group": "=A"}
-        portal.analysed("morphology", [paths[index]], settings | {"model": model}, **about)
+        details = {"name": "=1+1", "subject": "P1", "treatment_group": "=A"}
+        portal.analysed("morphology", [paths[index]], settings | {"model": model}, **details)
     result = compared(portal, "kind=morphology&figure=sperm")
     assert [len(result[key]) for key in ("series", "samples", "groups")] == [2, 2, 1]
     assert result["groups"][0]["n"] == 1, "two samples of one patient are one unit"
@@ -88,8 +91,8 @@ def test_a_comparison_follows_every_change(portal, examples):
     first, second = (job["summary"]["total"]["sperm"] for job in jobs)
 
     def groups():
-        found = compared(portal, "kind=morphology&figure=sperm")["groups"]
-        return [(group["group"], group["n"], group["mean"]) for group in found]
+        groups = compared(portal, "kind=morphology&figure=sperm")["groups"]
+        return [(group["group"], group["n"], group["mean"]) for group in groups]
 
     assert groups() == [("(no group)", 1, (first + second) / 2)]
     portal.api.patch("/api/v1/samples/2", json={"subject": "P2"})
@@ -106,7 +109,7 @@ def test_a_comparison_follows_every_change(portal, examples):
 @pytest.mark.parametrize("kind", ["follicles", "morphology"])
 def test_a_model_is_trained_on_reviews_promoted_and_rolled_back(portal, examples, kind):
     paths, settings = examples[kind]
-    own = {"kind": kind, "species": settings["species"]}
+    scope = {"kind": kind, "species": settings["species"]}
     for number in range(2):
         (copy := portal.lab.disk.root / f"{number}{paths[0].suffix}").write_bytes(
             paths[number % len(paths)].read_bytes() + bytes(number)
@@ -121,23 +124,23 @@ def test_a_model_is_trained_on_reviews_promoted_and_rolled_back(portal, examples
                 for n, m in enumerate(marks)
             ),
         )
-    trained = portal.post("studies/1/training", effort=0.05, **own)["id"]
+    trained = portal.post("studies/1/training", effort=0.05, **scope)["id"]
     portal.worker.drain()
     assert portal.job(trained)["error"] is None
     table = portal.job(trained)["summary"]["details"][0]
     assert [row[0].split(":")[0] for row in table["rows"]] == ["current", "new"]
     assert "current: " in portal.api.get("/studies/1/models").text
     if kind == "follicles":  # what nobody reviewed is neither right nor wrong
-        clicked, found, matched = table["rows"][0][1:4]
-        assert clicked == matched == 6 < found <= 12
+        clicked, detected, matched = table["rows"][0][1:4]
+        assert clicked == matched == 6 < detected <= 12
 
     def new_job():
         return portal.post("jobs", sample_id=1, kind=kind)["parameters"]["model"]
 
     shipped = new_job()
-    portal.post("studies/1/promote", model=f"job-{trained}", **own)
+    portal.post("studies/1/promote", model=f"job-{trained}", **scope)
     assert (new_job(), portal.job(1)["parameters"]["model"]) == (f"job-{trained}", shipped)
-    portal.post("studies/1/roll-back", **own)
+    portal.post("studies/1/roll-back", **scope)
     assert new_job() == shipped != f"job-{trained}"
 
 

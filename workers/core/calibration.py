@@ -20,14 +20,14 @@ different values, since one value is then unlikely to be right for all of them.
 class Quantity(BaseModel):
     """A file's scale or frame rate."""
 
-    stated: float | None = Field(description="By the file itself.")
+    stated: float | None = Field(description="The value that the file itself states.")
     used: float
 
     @classmethod
     def choose(
         cls, stated: float | None, given: float | None, override: bool | None
     ) -> Self | None:
-        """None if there is no value at all."""
+        """Pick the stated or the given value, as `override` says. None if neither exists."""
         used = (stated or given) if override is False else (given or stated)
         return cls(stated=stated, used=used) if used else None
 
@@ -41,30 +41,31 @@ class Calibration(BaseModel):
 
     mpp: Quantity | None = None
     fps: Quantity | None = None
-    origin_px: tuple[int, int] | None = Field(None, description="Of a slide's scanned area.")
+    origin_px: tuple[int, int] | None = Field(None, description="The top left of a slide's scan.")
 
 
 def agree(first: float | None, second: float | None) -> bool:
-    """Within 1%, so that 29.97 frames a second are 30."""
+    """Whether two values are within 1%, so that 29.97 frames a second count as 30."""
     return isclose(first or 0, second or 0, rel_tol=0.01)
 
 
 def quantities(calibrations: Mapping[str, Calibration], name: str) -> dict[str, Quantity]:
     """The `mpp` or `fps` of each file that has one."""
-    return {file: own for file, each in calibrations.items() if (own := getattr(each, name))}
+    return {file: value for file, c in calibrations.items() if (value := getattr(c, name))}
 
 
 def conflicts(calibrations: Mapping[str, Calibration], settings: BaseModel) -> dict[str, str]:
-    """An error for each file that one value would override, though the files state several."""
+    """An error for each file that a given value would override, if the files state several."""
     errors = {}
     for name in (name for name in UNITS if getattr(settings, f"override_{name}", True) is None):
-        found = quantities(calibrations, name)
-        for file, own in ((file, own) for file, own in found.items() if own.is_overridden):
-            if other := next((f for f in found if not agree(found[f].stated, own.stated)), None):
-                theirs = f"{stated:.4g}" if (stated := found[other].stated) else "none"
+        by_file = quantities(calibrations, name)
+        for file, value in by_file.items():
+            differing = (f for f in by_file if not agree(by_file[f].stated, value.stated))
+            if value.is_overridden and (other := next(differing, None)):
+                theirs = f"{stated:.4g}" if (stated := by_file[other].stated) else "none"
                 errors[file] = (
-                    f"It states {own.stated:.4g} {UNITS[name]} and {other} states {theirs}, so "
-                    f"{own.used:.4g} was not applied to both. Say whether it is only for files "
+                    f"It states {value.stated:.4g} {UNITS[name]} and {other} states {theirs}, so "
+                    f"{value.used:.4g} was not applied to both. Say whether it is only for files "
                     f"that state no {NOUNS[name]} (--no-override-{name}) or for all "
                     f"(--override-{name})."
                 )

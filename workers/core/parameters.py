@@ -1,4 +1,4 @@
-"""What every analysis's parameters share. Forms, options and the API schema come from them."""
+"""The base class of an analysis's parameters, from which forms, options and the API are made."""
 
 import re
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ from pydantic import (
 from workers.core.species import SPECIES
 
 
-def _typed_number(value: object) -> object:
+def _allow_decimal_comma(value: object) -> object:
     if not isinstance(value, str):
         return value
     if re.fullmatch(r"\s*[1-9]\d{0,2},\d{3}\s*", value):
@@ -36,7 +36,7 @@ def _known_species(name: str) -> str:
     return name.strip().lower()
 
 
-Number = Annotated[float, BeforeValidator(_typed_number)]
+Number = Annotated[float, BeforeValidator(_allow_decimal_comma)]
 Scale = Annotated[Number, Field(ge=0.005, le=50)]
 Effort = Annotated[Number, Field(ge=0, le=100, title="Effort")]
 SpeciesName = Annotated[
@@ -45,10 +45,10 @@ SpeciesName = Annotated[
 
 
 class Parameters(BaseModel):
-    """A field called `model` names one of `shipped_models`, or a model made by a user.
+    """The settings of a job. A field called `model` names a shipped model or a user's model.
 
-    The context's `find_model` says where that is. A server must never open a path that a client
-    names, so there is no default.
+    To validate the name of a user's model, pass a function `find_model` in the context that returns
+    its path. There is no default, because a server must never open a path that a client names.
     """
 
     model_config = ConfigDict(
@@ -73,9 +73,9 @@ class Parameters(BaseModel):
 
     @classmethod
     def row_settings(cls, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Of these values of the fields, all that can change the rows of an input."""
+        """The values that can change an input's rows. Rows are reused only if these are equal."""
         settings = {}
-        for setting in (each for each in settings_of(cls) if each.name not in cls.summary_only):
+        for setting in (s for s in settings_of(cls) if s.name not in cls.summary_only):
             value = values.get(setting.name, setting.default)
             if setting.kind == "inputs":
                 value = bool(value)
@@ -94,7 +94,7 @@ class Setting:
     help: str
     default: Any
     kind: str
-    """text, flag, override, choice, model or inputs."""
+    """Which control it needs: text, flag, override, choice, model or inputs."""
     choices: list[str]
     required: bool
     is_of_one_sample: bool
@@ -108,9 +108,9 @@ def settings_of(parameters: type[Parameters]) -> list[Setting]:
         choices = [*parameters.shipped_models] if name == "model" else field.get("enum", [])
         kind = "flag" if field.get("type") == "boolean" else "choice" if choices else "text"
         kind = "model" if name == "model" else field.get("x-kind", kind)
-        about = name, field["title"], field["description"], field.get("default")
-        is_own = kind == "inputs" or field.get("x-of-one-sample", False)
-        settings.append(Setting(*about, kind, choices, name in schema["required"], is_own))
+        basics = name, field["title"], field["description"], field.get("default")
+        per_sample = kind == "inputs" or field.get("x-of-one-sample", False)
+        settings.append(Setting(*basics, kind, choices, name in schema["required"], per_sample))
     return settings
 
 

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 Progress: TypeAlias = Callable[[float], None]
-"""Told the share done. It raises to stop the work, so call it often."""
+"""A callback that takes the fraction done. It raises to cancel the work, so call it often."""
 
 PLANNING, RUNNING, FINISHING = 0.1, 0.85, 0.05
 """The share of a progress bar that each step fills."""
 
 
 def unwatched(_: float) -> None:
-    """Progress that nobody is told."""
+    """A progress callback that does nothing."""
 
 
 def within(progress: Progress, start: float, end: float) -> Progress:

@@ -1,4 +1,4 @@
-"""The form of summary.json."""
+"""The schema of summary.json."""
 
 from typing import Any
 
@@ -22,7 +22,9 @@ class ModelRecord(BaseModel):
     classes: list[str] | None = Field(None, exclude_if=lambda classes: classes is None)
     multi_label: bool = False
     normal_calls: dict[str, int] = Field(
-        {}, description="Held-out `normal` and `abnormal` cells, and those of each called normal."
+        {},
+        description="Counts of test cells: `normal`, `abnormal`, and of each those that the model "
+        "classed normal (`found`, `false`).",
     )
     counting_rule: str | None = Field(None, exclude_if=lambda rule: rule is None)
     tested_on: str
@@ -47,14 +49,15 @@ class Summary(BaseModel):
     kind: str
     version: str
     parameters: dict[str, Any]
-    models: list[ModelRecord] = Field(description="The one that the user chose comes first.")
+    models: list[ModelRecord] = Field(description="The model that the user chose comes first.")
     headings: dict[str, Heading] = Field(description="The label and unit of each figure.")
-    total: Figures | None = Field(description="Over all files, unless `no_total` says why not.")
+    total: Figures | None = Field(description="For all files together. If null, see `no_total`.")
     no_total: str | None
     checked: Checked = "unchecked"
     intervals: dict[str, tuple[float, float]] = Field(description="95% intervals of the total.")
     shared_errors: dict[str, float] = Field(
-        {}, description="The relative standard error that a check gives all samples of its group."
+        {},
+        description="By figure, the relative standard error that a guided check's samples share.",
     )
     notes: list[str]
     fit_notes: list[str] = Field(
@@ -71,7 +74,7 @@ class Summary(BaseModel):
         return next(iter(self.models))
 
     def refusals(self) -> list[str]:
-        return [f"{each.file}: {each.error}" for each in self.files if each.error]
+        return [f"{file.file}: {file.error}" for file in self.files if file.error]
 
     def as_lines(self) -> list[str]:
         """The figures and the notes, as plain text."""
@@ -85,19 +88,19 @@ class Summary(BaseModel):
 
     def calibration_notes(self) -> list[str]:
         """Sentences for where a given scale or frame rate and the files' own disagree."""
-        calibrations = {each.file: each.calibration for each in self.files if each.calibration}
+        calibrations = {file.file: file.calibration for file in self.files if file.calibration}
         notes = []
         for name, unit in UNITS.items():
             if not (given := self.parameters.get(name)):
                 continue
-            found = quantities(calibrations, name).values()
-            about = f"The given {NOUNS[name]}, {given:g} {unit},"
+            values_used = quantities(calibrations, name).values()
+            opening = f"The given {NOUNS[name]}, {given:g} {unit},"
             for verb, stated in (
-                ("overrode", [own.stated for own in found if own.is_overridden]),
-                ("gave way to", [own.used for own in found if not agree(own.used, given)]),
+                ("overrode", [q.stated for q in values_used if q.is_overridden]),
+                ("gave way to", [q.used for q in values_used if not agree(q.used, given)]),
             ):
                 if stated:
                     values = ", ".join(dict.fromkeys(f"{value:.4g}" for value in stated))
                     files = "one file states" if len(stated) == 1 else f"{len(stated)} files state"
-                    notes.append(f"{about} {verb} the {values} that {files}.")
+                    notes.append(f"{opening} {verb} the {values} that {files}.")
         return notes

@@ -20,8 +20,8 @@ def join(schema: Schema, results: Sequence[Tables]) -> Tables:
         pieces = [tables[name][list(dtypes)] for tables in results if len(tables[name])]
         rows = pd.concat(pieces, ignore_index=True) if pieces else pd.DataFrame(columns=[*dtypes])
         rows = rows.astype(dtypes).round({c: 6 if c == "time_s" else DECIMALS for c in dtypes})
-        decimals = rows.select_dtypes("float64").columns
-        rows[decimals] += 0.0  # SQLite does not keep the sign of -0.0
+        floats = rows.select_dtypes("float64").columns
+        rows[floats] += 0.0  # SQLite does not keep the sign of -0.0
         joined[name] = rows
     return joined
 
@@ -37,9 +37,9 @@ def in_order(tables: Tables, names: Sequence[str]) -> Tables:
 
 
 def by_file(tables: Tables, names: Sequence[str]) -> dict[str, Tables]:
-    places = {table: rows.groupby("file").indices for table, rows in tables.items()}
+    indices = {table: rows.groupby("file").indices for table, rows in tables.items()}
     return {
-        name: {table: rows.iloc[places[table].get(name, [])] for table, rows in tables.items()}
+        name: {table: rows.iloc[indices[table].get(name, [])] for table, rows in tables.items()}
         for name in names
     }
 

@@ -16,13 +16,14 @@ from pydantic import BaseModel
 from scipy.special import betaincinv, gammaincinv
 
 from workers.core.data import Tables
-from workers.core.reviews import Review, found_at, places
+from workers.core.reviews import NOTHING, Review, match_marks, places
 from workers.follicles import outlines
-from workers.follicles.reviewing import NONE
 from workers.follicles.summary import counted_follicles, counted_sections
 
 ANY = "follicles"
-_FIELD_IN_FOLLICLES, _FEWEST_OF_A_STAGE = 20, 10
+"""In place of a stage, this stands for follicles of every stage."""
+_FIELD_SIDE = 20  # in diameters of a primordial follicle
+_FEWEST_OF_A_STAGE = 10
 
 
 class Detection(BaseModel):
@@ -49,7 +50,7 @@ class Field(BaseModel):
 
 class Drawn(BaseModel):
     counts: dict[str, int]
-    """All detections, by stage."""
+    """The number of detections of each stage in the whole group."""
     all_fields: int
     detections: list[Detection]
     fields: list[Field]
@@ -58,17 +59,19 @@ class Drawn(BaseModel):
 def draw(
     slides: Mapping[str, Tables], primordial_um: float, wanted: tuple[int, int], rng: Generator
 ) -> Drawn:
-    """`slides` have their reviews applied, but what is drawn is the model's own output."""
+    """Sample the `wanted` numbers of detections and fields from the models' unreviewed output."""
     rows = pd.concat(predictions(tables).assign(slide=key) for key, tables in slides.items())
     detections = []
-    for _, own in rows.groupby("stage"):
-        count = min(max(round(wanted[0] * len(own) / len(rows)), _FEWEST_OF_A_STAGE), len(own))
-        chosen = own.sample(count, random_state=rng).to_dict("records")
+    for _, of_stage in rows.groupby("stage"):
+        count = min(
+            max(round(wanted[0] * len(of_stage) / len(rows)), _FEWEST_OF_A_STAGE), len(of_stage)
+        )
+        chosen = of_stage.sample(count, random_state=rng).to_dict("records")
         detections += [Detection.model_validate(row) for row in chosen]
 
     grid: list[tuple[str, int, int, int]] = []
     for key, tables in slides.items():
-        side = round(_FIELD_IN_FOLLICLES * primordial_um / tables["sections"]["um_per_px"].iloc[0])
+        side = round(_FIELD_SIDE * primordial_um / tables["sections"]["um_per_px"].iloc[0])
         counted = counted_sections(tables)["outline"]
         squares = {
             square for text in counted for square in outlines.squares(json.loads(text), side)
@@ -77,8 +80,8 @@ def draw(
     fields = []
     for index in sorted(rng.choice(len(grid), min(wanted[1], len(grid)), replace=False)):
         key, x, y, side = grid[index]
-        found = slides[key]["follicles"].dropna(subset="predicted")[["x", "y", "size"]].to_numpy()
-        near = found[(np.abs(found[:, :2] - (x + side / 2, y + side / 2)) < side * 0.7).all(1)]
+        circles = slides[key]["follicles"].dropna(subset="predicted")[["x", "y", "size"]].to_numpy()
+        near = circles[(np.abs(circles[:, :2] - (x + side / 2, y + side / 2)) < side * 0.7).all(1)]
         fields.append(Field(slide=key, x=x, y=y, side=side, found=near.tolist()))
     return Drawn(
         counts=Counter(rows["stage"]),
@@ -89,32 +92,32 @@ def draw(
 
 
 def predictions(tables: Tables) -> pd.DataFrame:
-    """What the model found in the sections that count, whatever people said of it."""
+    """The detections in the counted sections, with the stage that the model gave them."""
     rows = counted_follicles(tables).dropna(subset="predicted")
     return rows.assign(stage=rows["predicted"])[["x", "y", "size", "stage"]]
 
 
 @dataclass(frozen=True)
 class Tally:
-    """What the model found in some tissue, and all that people have said of it."""
+    """The number of detections in some tissue, and of the reviews that were made there."""
 
     found: Mapping[str, int]
-    """By the stage that the model gave."""
+    """Detections, by predicted stage."""
     judged: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """By that stage and a person's verdict."""
+    """Reviewed detections, by predicted stage and verdict."""
     added: Counter[str] = field(default_factory=Counter)
 
 
 def tally(slides: Iterable[Tables]) -> Tally:
     rows = pd.concat(map(counted_follicles, slides))
-    found, added = rows.dropna(subset="predicted"), rows[rows["predicted"].isna()]
-    judged = found[found["reviewed"]]
+    detected, added = rows.dropna(subset="predicted"), rows[rows["predicted"].isna()]
+    judged = detected[detected["reviewed"]]
     verdicts = zip(judged["predicted"], judged["stage"], strict=True)
-    return Tally(Counter(found["predicted"]), Counter(verdicts), Counter(added["stage"]))
+    return Tally(Counter(detected["predicted"]), Counter(verdicts), Counter(added["stage"]))
 
 
 def _is_of(target: str, verdict: str | None) -> bool:
-    return verdict == target or (target == ANY and verdict != NONE)
+    return verdict == target or (target == ANY and verdict != NOTHING)
 
 
 @dataclass(frozen=True)
@@ -131,30 +134,34 @@ class Answers:
 
 def answers(drawn: Drawn, reviews: Mapping[str, Sequence[Review]]) -> Answers:
     """Answers are ordinary reviews, so work done before the check is not asked for again."""
-    marks = {key: [place.latest for place in places(own)] for key, own in reviews.items()}
-    regions = {key: [r.path for r in own if r.what == "region"] for key, own in reviews.items()}
+    marks = {key: [place.latest for place in places(made)] for key, made in reviews.items()}
+    regions = {key: [r.path for r in made if r.what == "region"] for key, made in reviews.items()}
 
     def stage(detection: Detection) -> str | None:
-        own, xy = marks.get(detection.slide, []), np.array([[detection.x, detection.y]])
-        if len(here := np.flatnonzero(found_at(own, xy, np.array([detection.size])) == 0)):
-            return str(own[here[-1]].value)
+        on_slide, xy = marks.get(detection.slide, []), np.array([[detection.x, detection.y]])
+        if len(
+            matching := np.flatnonzero(match_marks(on_slide, xy, np.array([detection.size])) == 0)
+        ):
+            return str(on_slide[matching[-1]].value)
         is_searched = any(outlines.inside(path, xy)[0] for path in regions.get(detection.slide, []))
-        return NONE if is_searched else None
+        return NOTHING if is_searched else None
 
     def missed(square: Field) -> Counter[str] | None:
-        corners = np.array(square.corners)
-        if not any(
-            outlines.inside(path, corners, 1).all() for path in regions.get(square.slide, [])
-        ):
+        corners, searched = np.array(square.corners), regions.get(square.slide, [])
+        if not any(outlines.inside(path, corners, 1).all() for path in searched):
             return None
-        own = [
+        in_field = [
             mark
             for mark in marks[square.slide]
-            if mark.value != NONE and 0 <= mark.x - square.x < square.side > mark.y - square.y >= 0
+            if mark.value != NOTHING
+            and 0 <= mark.x - square.x < square.side
+            and 0 <= mark.y - square.y < square.side
         ]
-        found = np.reshape(square.found, (-1, 3))
-        at = found_at(own, found[:, :2], found[:, 2])
-        return Counter(mark.value for mark, index in zip(own, at, strict=True) if index < 0)
+        circles = np.reshape(square.found, (-1, 3))
+        matches = match_marks(in_field, circles[:, :2], circles[:, 2])
+        return Counter(
+            mark.value for mark, index in zip(in_field, matches, strict=True) if index < 0
+        )
 
     return Answers([*map(stage, drawn.detections)], [*map(missed, drawn.fields)])
 
@@ -176,7 +183,7 @@ class Estimate:
         return Estimate(self.value * factor, self.below * factor, self.above * factor)
 
     def within(self, least: float, most: float) -> "Estimate":
-        """Moved, and its interval cut, to lie between limits that are known for certain."""
+        """Clip the value and its interval to limits that are known for certain."""
         value = min(max(self.value, least), most)
         return Estimate(value, min(self.below, value - least), min(self.above, most - value))
 
@@ -191,60 +198,68 @@ class Check:
     answers: Answers
 
     def right(self, target: str, tissue: Tally) -> Estimate:
-        """How many of these detections are follicles of the target stage, by Jeffreys's limits."""
+        """Estimate how many detections are truly of the target stage, with Jeffreys's interval."""
         total = Estimate()
-        for stage, everyone in self.drawn.counts.items():
+        for stage, in_group in self.drawn.counts.items():
             pairs = zip(self.drawn.detections, self.answers.stages, strict=True)
-            said = [answer for detection, answer in pairs if detection.stage == stage]
-            hits = sum(_is_of(target, answer) for answer in said)
-            share, shape = hits / len(said), (hits + 0.5, len(said) - hits + 0.5)
+            verdicts = [answer for detection, answer in pairs if detection.stage == stage]
+            hits = sum(_is_of(target, answer) for answer in verdicts)
+            share, shape = hits / len(verdicts), (hits + 0.5, len(verdicts) - hits + 0.5)
             low, high = betaincinv(*shape, (0.025, 0.975))
-            unseen = (1 - len(said) / everyone) ** 0.5
-            own = Estimate(share, max(share - low, 0) * unseen, max(high - share, 0) * unseen)
-            # Within one sample of several, the cells that are right also vary by chance.
+            finite_population = (1 - len(verdicts) / in_group) ** 0.5
+            precision = Estimate(
+                share,
+                max(share - low, 0) * finite_population,
+                max(high - share, 0) * finite_population,
+            )
+            # In one sample of the group, the number of correct detections also varies by chance.
             count = tissue.found.get(stage, 0)
-            chance = 1.96 * (count * share * (1 - share) * max(1 - count / everyone, 0)) ** 0.5
-            judged = {verdict: n for (of, verdict), n in tissue.judged.items() if of == stage}
+            margin = 1.96 * (count * share * (1 - share) * max(1 - count / in_group, 0)) ** 0.5
+            judged = {
+                verdict: n
+                for (predicted, verdict), n in tissue.judged.items()
+                if predicted == stage
+            }
             least = sum(n for verdict, n in judged.items() if _is_of(target, verdict))
             most = least + count - sum(judged.values())
-            total += (own * count + Estimate(0, chance, chance)).within(least, most)
+            total += (precision * count + Estimate(0, margin, margin)).within(least, most)
         return total
 
     def missed(self, target: str) -> Estimate:
-        """Poisson limits, widened by as much as the misses crowd into some fields."""
-        seen = np.array(
-            [
-                (own.total() if target == ANY else own[target]) if own else 0
-                for own in self.answers.missed
-            ]
+        """Estimate the missed follicles, with a Poisson interval widened for overdispersion."""
+        fields = [misses or Counter() for misses in self.answers.missed]
+        counts = np.array(
+            [misses.total() if target == ANY else misses[target] for misses in fields]
         )
-        count, total = len(seen), float(seen.sum())
-        crowding = max(float(seen.var(ddof=1) / seen.mean()), 1) if total and count > 1 else 1
-        low = crowding * gammaincinv(total / crowding, 0.025) if total else 0
-        high = crowding * gammaincinv(total / crowding + 1, 0.975)
-        unseen = (1 - count / self.drawn.all_fields) ** 0.5
-        own = Estimate(total, (total - low) * unseen, (high - total) * unseen)
-        return own * (self.drawn.all_fields / count)
+        count, total = len(counts), float(counts.sum())
+        dispersion = max(float(counts.var(ddof=1) / counts.mean()), 1) if total and count > 1 else 1
+        low = dispersion * gammaincinv(total / dispersion, 0.025) if total else 0
+        high = dispersion * gammaincinv(total / dispersion + 1, 0.975)
+        finite_population = (1 - count / self.drawn.all_fields) ** 0.5
+        in_sample = Estimate(
+            total, (total - low) * finite_population, (high - total) * finite_population
+        )
+        return in_sample * (self.drawn.all_fields / count)
 
     def corrected(self, target: str, tissue: Tally | None = None) -> Estimate:
-        """For the whole group, or for some of its `tissue`, which has its share of the misses.
+        """Estimate the true count of the whole group, or of `tissue` with its share of the misses.
 
-        People correct the errors that they notice, which are no random sample. Their corrections
-        are therefore not added to the errors that the check estimates, but set a floor to them.
+        People correct the errors that they notice, which are not a random sample. So corrections
+        are not added to the estimated errors, but are a lower limit for them.
         """
         tissue = tissue or Tally(self.drawn.counts)
         stages = [target] if self.drawn.counts.get(target) else list(self.drawn.counts)
-        everyone = sum(self.drawn.counts[stage] for stage in stages)
-        share = sum(tissue.found.get(stage, 0) for stage in stages) / everyone if everyone else 1
+        in_group = sum(self.drawn.counts[stage] for stage in stages)
+        share = sum(tissue.found.get(stage, 0) for stage in stages) / in_group if in_group else 1
         missed = self.missed(target) * share
-        chance = 1.96 * (missed.value * max(1 - share, 0)) ** 0.5
+        margin = 1.96 * (missed.value * max(1 - share, 0)) ** 0.5
         added = sum(count for stage, count in tissue.added.items() if _is_of(target, stage))
-        missed = (missed + Estimate(0, chance, chance)).within(added, np.inf)
+        missed = (missed + Estimate(0, margin, margin)).within(added, np.inf)
         return self.right(target, tissue) + missed
 
     def precision(self) -> Estimate:
-        everyone = sum(self.drawn.counts.values())
-        return self.right(ANY, Tally(self.drawn.counts)) * (1 / max(everyone, 1))
+        detections = sum(self.drawn.counts.values())
+        return self.right(ANY, Tally(self.drawn.counts)) * (1 / max(detections, 1))
 
     def recall(self) -> Estimate:
         right, missed = self.right(ANY, Tally(self.drawn.counts)).value, self.missed(ANY)

@@ -9,7 +9,7 @@ from workers.core.data import Figure, Findings, Tables
 from workers.follicles import STAGES
 from workers.follicles.checking import ANY, Check, Tally, tally
 
-_COUNT_BEHIND = {name: name for name in (ANY, *STAGES)} | {
+_BASE_COUNT = {name: name for name in (ANY, *STAGES)} | {
     "follicles_per_mm2": ANY,
     "ovary_fractionator": ANY,
     "ovary_abercrombie": ANY,
@@ -27,7 +27,7 @@ class GroupEstimate(BaseModel):
 
 
 def group_estimates(check: Check, tissue: Tally | None) -> dict[str, GroupEstimate]:
-    """Precision, recall and corrected counts. `tissue` has what people have said of the group."""
+    """Precision, recall and corrected counts. `tissue` holds the reviews of the whole group."""
     counts = check.drawn.counts | {ANY: sum(check.drawn.counts.values())}
     rates = {"precision": check.precision(), "recall": check.recall()}
     estimates = {}
@@ -48,16 +48,15 @@ class CheckCorrection:
     group: str
 
     def findings(self, figures: Sequence[Figure], tables: Tables) -> Findings:
-        raw, tissue, corrected = {figure.key: figure for figure in figures}, tally([tables]), []
-        for key, target in _COUNT_BEHIND.items():
+        raw = {figure.key: figure for figure in figures}
+        tissue, corrected = tally([tables]), []
+        for key, target in _BASE_COUNT.items():
             figure, count = raw.get(key), raw[target].value
             if not figure or figure.value is None or not (count or key == target):
                 continue
             factor = 1 if key == target else figure.value / (count or 1)
-            sample, group = (
-                self.check.corrected(target, tissue) * factor,
-                self.check.corrected(target),
-            )
+            sample = self.check.corrected(target, tissue) * factor
+            group = self.check.corrected(target)
             digits = 1 if key == "follicles_per_mm2" else None
             value, low, high = (round(n, digits) for n in (sample.value, *sample.interval))
             error = (group.below + group.above) / 3.92 / group.value if group.value else 0

@@ -34,7 +34,7 @@ def models(parameters: SlideParameters) -> list[Model]:
 def survey(
     source: Input, parameters: SlideParameters, progress: Progress
 ) -> tuple[float, Calibration, list[Section]]:
-    """The scale to use, where it came from, and the slide's sections."""
+    """The slide's scale in µm per pixel, its calibration record, and its sections."""
     primordial_um = SPECIES[parameters.species].primordial_diameter_um
     with open_slide(source.path, source.cache, nth(progress, 0, 2)) as slide:
         if not (scale := Quantity.choose(slide.mpp, parameters.mpp, parameters.override_mpp)):
@@ -63,25 +63,25 @@ def run(source: Input, piece: Piece, parameters: FollicleParameters, progress: P
     mpp, section = piece["mpp"], Section(**piece["section"])
     primordial_px = SPECIES[parameters.species].primordial_diameter_um / mpp
     with open_slide(source.path, source.cache) as slide:
-        found = scan_section(model, slide, section, primordial_px, progress)
+        detections = scan_section(model, slide, section, primordial_px, progress)
     follicles = {
         "section": section.number,
-        "x": found.xy[:, 0].round(1),
-        "y": found.xy[:, 1].round(1),
-        "stage": np.array(model.manifest.classes)[found.label],
-        "diameter_um": (found.size * mpp).round(1),
-        "score": found.score,
+        "x": detections.xy[:, 0].round(1),
+        "y": detections.xy[:, 1].round(1),
+        "stage": np.array(model.manifest.classes)[detections.label],
+        "diameter_um": (detections.size * mpp).round(1),
+        "score": detections.score,
     }
-    about = {
+    section_row = {
         "section": section.number,
-        "follicles": len(found),
+        "follicles": len(detections),
         "area_um2": section.area_um2,
         "um_per_px": mpp,
         "counting_rule": model.manifest.counting_rule,
         "excluded": False,
         "outline": json.dumps(section.outline, separators=(",", ":")),
     }
-    return {"follicles": pd.DataFrame(follicles), "sections": pd.DataFrame([about])}
+    return {"follicles": pd.DataFrame(follicles), "sections": pd.DataFrame([section_row])}
 
 
 def arithmetic(_: Input) -> str:

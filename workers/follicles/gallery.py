@@ -33,13 +33,11 @@ def crop(
     _view: CropView,
     side_px: int,
 ) -> Array:
-    """A small follicle is shown with more of the tissue around it."""
+    """A square around the follicle. A smaller follicle gets a wider margin of tissue."""
     x, y, size = place
     size_um = size * tables["sections"]["um_per_px"].iloc[0]
-    relative = size_um / SPECIES[setup.parameters.species].primordial_diameter_um
-    margin = (
-        1.3 if relative >= SMALLEST["antral"] else 1.8 if relative >= SMALLEST["secondary"] else 3
-    )
+    ratio = size_um / SPECIES[setup.parameters.species].primordial_diameter_um
+    margin = 1.3 if ratio >= SMALLEST["antral"] else 1.8 if ratio >= SMALLEST["secondary"] else 3
     side = max(size * margin, 8)
     region = pixels.region(Box.around(np.array([x, y]), side), max(side / side_px, 1))
     return resize(region, side_px, side_px)

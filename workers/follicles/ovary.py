@@ -27,24 +27,25 @@ def places_of(sections: pd.DataFrame, slides: Sequence[Input]) -> list[tuple[int
 def findings(
     finished: Finished, parameters: FollicleParameters, classes: Sequence[str]
 ) -> Findings:
-    """The series of sections, and what follows from it. Slides are in the order of cutting."""
+    """The table of sections and the whole-ovary estimate. Slides are in the order of cutting."""
     sections, slides = finished.tables["sections"], [source.name for source in finished.sources]
     rule = sections["counting_rule"].iloc[0]
     findings = Findings(
         notes=[f"A follicle counts only in a section that shows its oocyte's {rule}."]
     )
-    # What was typed refers to the sections as they were found, before any were merged.
-    found = set(places_of(finished.predicted["sections"], finished.sources))
-    starts, lost = {(slide, 0) for slide, _ in found}, places(parameters.lost)
-    unknown = sorted((set(places(parameters.exclude)) - found) | (set(lost) - found - starts))
+    # The settings number the sections as they were detected, before a review merged any.
+    detected = set(places_of(finished.predicted["sections"], finished.sources))
+    starts = {(slide, 0) for slide, _ in detected}  # a lost section may precede a slide's first
+    lost = places(parameters.lost)
+    unknown = sorted((set(places(parameters.exclude)) - detected) | (set(lost) - detected - starts))
     if unknown and finished.is_complete:
         listed = ", ".join(f"{slide}:{section}" for slide, section in unknown)
         findings.notes.append(f"There is no section {listed}, so there is no whole-ovary estimate.")
-    is_whole = finished.is_complete and not unknown
+    can_estimate = finished.is_complete and not unknown
 
     numbered = sections.assign(slide=[slide for slide, _ in places_of(sections, finished.sources)])
     follicles = finished.tables["follicles"]
-    series = _series(numbered, follicles, classes, lost if is_whole else [], slides)
+    series = _series(numbered, follicles, classes, lost if can_estimate else [], slides)
     findings.files["ovary.csv"] = partial(csv_file, series)
     counted = series["status"] == "counted"
     if not counted.all():
@@ -58,10 +59,8 @@ def findings(
             "These are raw counts. For a whole-ovary estimate, give the section interval and "
             "thickness."
         )
-    elif is_whole and counted.any():
-        _estimate(
-            series, classes, rule, parameters, parameters.interval, parameters.thickness, findings
-        )
+    elif can_estimate and counted.any():
+        _add_estimate(findings, series, classes, rule, parameters)
     return findings
 
 
@@ -74,12 +73,14 @@ def _series(
 ) -> pd.DataFrame:
     counts = follicles.groupby(["file", "section", "stage"]).size().to_dict()
     rows = []
-    for each in sections.to_dict("records"):
-        row = {name: each[name] for name in ("file", "slide", "section")}
-        row["status"] = "excluded, interpolated" if each["excluded"] else "counted"
-        if not each["excluded"]:
-            row |= {name: counts.get((each["file"], each["section"], name), 0) for name in classes}
-            row["area_mm2"] = each["area_um2"] / 1e6
+    for section in sections.to_dict("records"):
+        row = {name: section[name] for name in ("file", "slide", "section")}
+        row["status"] = "excluded, interpolated" if section["excluded"] else "counted"
+        if not section["excluded"]:
+            row |= {
+                name: counts.get((section["file"], section["section"], name), 0) for name in classes
+            }
+            row["area_mm2"] = section["area_um2"] / 1e6
         rows.append(row)
     for slide, after in lost:
         place = {"file": slides[slide - 1], "slide": slide, "section": after + 0.5}
@@ -93,15 +94,16 @@ def _series(
     return series.round(3).convert_dtypes().astype({"file": "str", "status": "str"})
 
 
-def _estimate(
+def _add_estimate(
+    findings: Findings,
     series: pd.DataFrame,
     classes: Sequence[str],
     rule: str,
     parameters: FollicleParameters,
-    interval: int,
-    thickness: float,
-    findings: Findings,
 ) -> None:
+    interval, thickness = parameters.interval, parameters.thickness
+    assert interval
+    assert thickness
     typical = SPECIES[parameters.species].oocyte_nucleus_um
     height = parameters.height or typical * (_NUCLEOLUS_SHARE if rule == "nucleolus" else 1)
     heights = np.array([height * _NUCLEUS_GROWTH.get(name, 1) for name in classes])

@@ -60,25 +60,24 @@ def _outline(section: Mapping[str, Any]) -> Mark:
     text = f"Section {section['section']}" + (", excluded" if section["excluded"] else "")
     text += ", complete" if section.get("reviewed") else ""
     x, y = min(outline, key=lambda corner: corner[1])
-    path, about = [*outline, outline[0]], {"excluded": bool(section["excluded"])}
-    return Mark(label, colour_of(label), x, y, 0, text, path, tag=text, about=about)
+    path, details = [*outline, outline[0]], {"excluded": bool(section["excluded"])}
+    return Mark(label, colour_of(label), x, y, 0, text, path, tag=text, about=details)
 
 
 def _ring(row: Mapping[str, Any], section: Mapping[str, Any]) -> Mark:
-    x, y, size = row["x"], row["y"], row.get("size") or row["diameter_um"] / section["um_per_px"]
-    label, text, stroke = "removed" if row.get("rejected") else row["stage"], describe(row), []
+    x, y = row["x"], row["y"]
+    size = row.get("size") or row["diameter_um"] / section["um_per_px"]
+    label = "removed" if row.get("rejected") else row["stage"]
+    text, stroke = describe(row), []
     if section["excluded"] and not row.get("rejected"):
         label, text = _NOT_COUNTED, f"{text}. Not counted, as its section is excluded."
         stroke = [[x - size / 2, y + size / 2], [x + size / 2, y - size / 2]]
-    about = {"size": round(size, 1)}
-    return Mark(label, colour_of(label), x, y, size / 2, text, stroke, about=about)
+    details = {"size": round(size, 1)}
+    return Mark(label, colour_of(label), x, y, size / 2, text, stroke, about=details)
 
 
 def describe(row: Mapping[Any, Any]) -> str:
     stage = "removed" if row.get("rejected") else row["stage"]
-    found = (
-        "added" if isnan(row["score"]) else f"{row['diameter_um']:.0f} µm, score {row['score']:.2f}"
-    )
-    return (
-        f"Section {row['section']}: {stage}, {found}{', reviewed' if row.get('reviewed') else ''}"
-    )
+    measured = f"{row['diameter_um']:.0f} µm, score {row['score']:.2f}"
+    text = f"Section {row['section']}: {stage}, {'added' if isnan(row['score']) else measured}"
+    return text + (", reviewed" if row.get("reviewed") else "")

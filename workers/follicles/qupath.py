@@ -1,6 +1,7 @@
 """Results as GeoJSON for QuPath.
 
-QuPath crops a slide to its scanned area, and its whole numbers are the corners of pixels.
+QuPath's origin is the corner of the slide's scanned area, and its whole-numbered coordinates are
+the corners of pixels. Ours are the centres of pixels, counted from the corner of the whole slide.
 """
 
 import json
@@ -26,7 +27,7 @@ def from_qupath(xy: Array, bounds: Box) -> Array:
 
 
 def files(tables: Tables, slides: Sequence[Input]) -> dict[str, Writer]:
-    """A file for each slide. It needs the slide itself only if the result recorded no origin."""
+    """A file for each slide. The slide is opened only if the result did not record its origin."""
     rows = by_file(tables, [slide.name for slide in slides])
     return {
         _file_name(slide.name, number if len(slides) > 1 else None): partial(
@@ -52,7 +53,7 @@ def _file_name(slide: str, number: int | None) -> str:
 
 
 def _geojson(tables: Tables, slide: Input) -> bytes:
-    """Annotations, so that a person can correct them there and bring them back as labels.
+    """The objects are annotations, which a person can correct in QuPath and bring back as labels.
 
     An excluded section has the class `ignore`, so that training does not take it for empty tissue.
     """

@@ -9,8 +9,7 @@ import pandas as pd
 
 from workers.core.data import Findings, Setup, Tables
 from workers.core.interfaces import StoredInput
-from workers.core.reviews import NOTHING, Checked, Choice, Review, Reviews, found_at
-from workers.core.reviews import places as reviewed_places
+from workers.core.reviews import NOTHING, Checked, Choice, Review, Reviews, match_marks, places
 from workers.core.species import SPECIES
 from workers.core.tables import in_order
 from workers.core.types import Array
@@ -20,19 +19,14 @@ from workers.follicles.picture import colour_of
 from workers.follicles.summary import classes, counted_follicles, counted_sections
 from workers.reports.overlays import GREY
 
-NONE = NOTHING
 _Section = dict[Any, Any]
 
 
 def choices(setup: Setup[FollicleParameters]) -> list[Choice]:
     primordial_um = SPECIES[setup.parameters.species].primordial_diameter_um
-    stages = [
-        Choice(
-            name, name.capitalize(), colour_of(name), primordial_um * max(SMALLEST.get(name, 2), 1)
-        )
-        for name in classes(setup.model)
-    ]
-    return [*stages, Choice(NONE, "Not a follicle", GREY)]
+    sizes = {name: primordial_um * max(SMALLEST.get(name, 2), 1) for name in classes(setup.model)}
+    stages = [Choice(name, name.capitalize(), colour_of(name), um) for name, um in sizes.items()]
+    return [*stages, Choice(NOTHING, "Not a follicle", GREY)]
 
 
 def placer(stored: StoredInput) -> SlidePlacer:
@@ -44,43 +38,46 @@ def apply(tables: Tables, reviews: Reviews, _: Setup[FollicleParameters]) -> Tab
     scale = rows["file"].map(sections.groupby("file")["um_per_px"].first()).astype(float)
     rows = rows.assign(size=rows["diameter_um"] / scale, predicted=rows["stage"], said=None)
     rows = rows.assign(rejected=False, reviewed=False)
-    found = [[each[~each["file"].isin(list(reviews))]] for each in (rows, sections)]
-    for name, own in reviews.items():
-        cut = sections[sections["file"] == name].to_dict("records")
-        follicles = _follicles(rows[rows["file"] == name], name, cut, own)
-        follicles["section"] = _sections(cut, follicles, own)
-        found[0].append(follicles)
-        found[1].append(pd.DataFrame(cut).sort_values("section"))
-    joined = {"follicles": pd.concat(found[0]), "sections": pd.concat(found[1])}
+    all_follicles = [rows[~rows["file"].isin(list(reviews))]]
+    all_sections = [sections[~sections["file"].isin(list(reviews))]]
+    for name, file_reviews in reviews.items():
+        on_slide = sections[sections["file"] == name].to_dict("records")
+        follicles = _review_follicles(rows[rows["file"] == name], name, on_slide, file_reviews)
+        follicles["section"] = _review_sections(on_slide, follicles, file_reviews)
+        all_follicles.append(follicles)
+        all_sections.append(pd.DataFrame(on_slide).sort_values("section"))
+    joined = {"follicles": pd.concat(all_follicles), "sections": pd.concat(all_sections)}
     return in_order(joined, list(sections["file"].unique()))
 
 
-def _follicles(
+def _review_follicles(
     rows: pd.DataFrame, name: str, sections: Sequence[_Section], reviews: Sequence[Review]
 ) -> pd.DataFrame:
-    marked, rows = reviewed_places(reviews), rows.reset_index(drop=True)
+    marked, rows = places(reviews), rows.reset_index(drop=True)
     xy = rows[["x", "y"]].to_numpy()
-    at = found_at([place.latest for place in marked], xy, rows["size"].to_numpy())
-    stage, said = rows["stage"].to_numpy(object).copy(), np.full(len(rows), None)
-    # Whatever a later run finds in a searched region, beyond what is marked there, is false.
+    matches = match_marks([place.latest for place in marked], xy, rows["size"].to_numpy())
+    stage, verdicts = rows["stage"].to_numpy(object).copy(), np.full(len(rows), None)
+    # In a region that a person declared complete, any detection without a mark is false.
     for region in (review for review in reviews if review.what == "region"):
-        stage[outlines.inside(region.path, xy)] = NONE
+        stage[outlines.inside(region.path, xy)] = NOTHING
     added = []
-    for place, index in zip(marked, at, strict=True):
+    for place, index in zip(marked, matches, strict=True):
         mark = place.latest
         if index >= 0:
-            stage[index], said[index] = mark.value, place.said
-        elif mark.value != NONE:
+            stage[index], verdicts[index] = mark.value, place.said
+        elif mark.value != NOTHING:
             section = _section_at(sections, [mark.x, mark.y])["section"]
             where = {"file": name, "section": section, "x": mark.x, "y": mark.y, "size": mark.size}
             added.append(where | {"stage": mark.value, "said": place.said})
-    rows = pd.concat([rows.assign(stage=stage, said=said), pd.DataFrame(added)], ignore_index=True)
-    rejected = rows["stage"] == NONE
+    rows = pd.concat(
+        [rows.assign(stage=stage, said=verdicts), pd.DataFrame(added)], ignore_index=True
+    )
+    rejected = rows["stage"] == NOTHING
     rows = rows.assign(rejected=rejected, reviewed=rejected | rows["said"].notna())
     return rows.astype({"stage": "str", "file": "str"})
 
 
-def _sections(
+def _review_sections(
     sections: list[_Section], follicles: pd.DataFrame, reviews: Sequence[Review]
 ) -> Array:
     """Change `sections` in place, and return the section of each follicle.
@@ -90,13 +87,13 @@ def _sections(
     numbers, xy = follicles["section"].to_numpy(int).copy(), follicles[["x", "y"]].to_numpy()
     for review in (review for review in reviews if review.what == "section"):
         points = np.array(review.path)
-        own = _section_at(sections, points.mean(0) if review.value == "split" else points[0])
+        section = _section_at(sections, points.mean(0) if review.value == "split" else points[0])
         if review.value == "merge":
-            _merge(sections, numbers, own, _section_at(sections, points[-1]))
+            _merge(sections, numbers, section, _section_at(sections, points[-1]))
         elif review.value == "split":
-            _split(sections, numbers, own, points, xy)
+            _split(sections, numbers, section, points, xy)
         else:
-            own["excluded"] = review.value == "exclude"
+            section["excluded"] = review.value == "exclude"
     regions = [review.path for review in reviews if review.what == "region"]
     for section in sections:
         section["follicles"] = int(((numbers == section["section"]) & ~follicles["rejected"]).sum())
@@ -109,36 +106,38 @@ def _outline(section: _Section) -> Array:
 
 
 def _merge(sections: list[_Section], numbers: Array, *both: _Section) -> None:
-    own, other = sorted(both, key=lambda section: section["section"])
-    if other is not own:
-        own["outline"] = json.dumps(outlines.bridged(_outline(own), _outline(other)).tolist())
-        own["area_um2"] += other["area_um2"]
-        numbers[numbers == other["section"]] = own["section"]
+    kept, other = sorted(both, key=lambda section: section["section"])
+    if other is not kept:
+        kept["outline"] = json.dumps(outlines.bridged(_outline(kept), _outline(other)).tolist())
+        kept["area_um2"] += other["area_um2"]
+        numbers[numbers == other["section"]] = kept["section"]
         sections.remove(other)
 
 
-def _split(sections: list[_Section], numbers: Array, own: _Section, line: Array, xy: Array) -> None:
-    halves = [outlines.clipped(_outline(own), each) for each in (line, line[::-1])]
+def _split(
+    sections: list[_Section], numbers: Array, section: _Section, line: Array, xy: Array
+) -> None:
+    halves = [outlines.clipped(_outline(section), side) for side in (line, line[::-1])]
     if min(map(len, halves)) < 3:
         return
-    new = own | {"section": max(each["section"] for each in sections) + 1}
+    new = section | {"section": max(other["section"] for other in sections) + 1}
     areas = np.array([outlines.area(half) for half in halves])
-    for part, half, share in zip((new, own), halves, areas / areas.sum(), strict=True):
+    for part, half, share in zip((new, section), halves, areas / areas.sum(), strict=True):
         part |= {"outline": json.dumps(half.tolist()), "area_um2": part["area_um2"] * share}
-    numbers[(numbers == own["section"]) & (outlines.side_of(line, xy) > 0)] = new["section"]
+    numbers[(numbers == section["section"]) & (outlines.side_of(line, xy) > 0)] = new["section"]
     sections.append(new)
 
 
 def _is_covered(outline: Array, regions: Sequence[Any], mpp: float) -> bool:
-    """Judged on a grid of points, which may lie 20 µm outside what was searched."""
+    """Whether the regions, widened by 20 µm, cover a grid of points within the outline."""
     if not regions:
         return False
     low, high = np.min(outline, 0), np.max(outline, 0)
     grid = np.mgrid[low[0] : high[0] : 24j, low[1] : high[1] : 24j].reshape(2, -1).T
-    left = grid[outlines.inside(outline, grid)]
+    uncovered = grid[outlines.inside(outline, grid)]
     for region in regions:
-        left = left[~outlines.inside(region, left, 20 / mpp)]
-    return not len(left)
+        uncovered = uncovered[~outlines.inside(region, uncovered, 20 / mpp)]
+    return not len(uncovered)
 
 
 def _section_at(sections: Sequence[_Section], xy: Any) -> _Section:

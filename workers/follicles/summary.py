@@ -1,4 +1,4 @@
-"""What a follicle count shows. Raw counts are over the sections that are not excluded."""
+"""The figures and notes of a follicle count. Raw counts leave out the excluded sections."""
 
 from collections.abc import Sequence
 
@@ -26,14 +26,11 @@ def figures(tables: Tables, _: Setup[FollicleParameters]) -> list[Figure]:
     sections, stages = counted_sections(tables), counted_follicles(tables)["stage"]
     area_mm2 = float(sections["area_um2"].sum()) / 1e6
     density = round(len(stages) / area_mm2, 1) if area_mm2 else None
-    further = sorted(set(stages) - set(STAGES))
+    keys = {stage: stage for stage in STAGES}
+    keys |= {name: f"class {name}" for name in sorted(set(stages) - set(STAGES))}
     return [
         Figure("follicles", "Follicles", len(stages)),
-        *(Figure(stage, stage.capitalize(), int((stages == stage).sum())) for stage in STAGES),
-        *(
-            Figure(f"class {name}", name.capitalize(), int((stages == name).sum()))
-            for name in further
-        ),
+        *(Figure(keys[name], name.capitalize(), int((stages == name).sum())) for name in keys),
         Figure("sections", "Sections", len(sections)),
         Figure("area_mm2", "Tissue area", round(area_mm2, 3), "mm²"),
         Figure("follicles_per_mm2", "Density", density, "per mm²"),
@@ -41,10 +38,8 @@ def figures(tables: Tables, _: Setup[FollicleParameters]) -> list[Figure]:
 
 
 def findings(finished: Finished, setup: Setup[FollicleParameters]) -> Findings:
-    annotations = qupath.files(exported(finished.tables), finished.sources)
-    return ovary.findings(finished, setup.parameters, classes(setup.model)) + Findings(
-        files=annotations
-    )
+    annotations = Findings(files=qupath.files(exported(finished.tables), finished.sources))
+    return ovary.findings(finished, setup.parameters, classes(setup.model)) + annotations
 
 
 def exported(tables: Tables) -> Tables:
@@ -57,7 +52,7 @@ def rules(summary: Summary) -> Rules:
 
 
 def preparation(summary: Summary, figure: str) -> Rules:
-    """A raw count grows with the share of sections kept, and with their thickness."""
+    """The settings that a figure depends on: a raw count grows with more and thicker sections."""
     if "abercrombie" in figure or figure == "volume_mm3":
         return {}
     allows_for_interval = "fractionator" in figure or figure == "follicles_per_mm2"
@@ -81,15 +76,9 @@ def methods(summaries: Sequence[Summary]) -> str:
         "A convolutional network found and staged the follicles in each section, counting one only "
         f"where its oocyte's {rules(summaries[0])['counting_rule']} showed."
     )
-    cut = {
-        (s.parameters["thickness"], s.parameters["interval"])
-        for s in summaries
-        if s.parameters["interval"]
-    }
-    if cut:
-        listed = "; ".join(
-            f"{thickness:g} µm thick, one in {n} kept" for thickness, n in sorted(cut)
-        )
+    cuts = {(s.parameters["thickness"], s.parameters["interval"]) for s in summaries}
+    if known := sorted((thickness, interval) for thickness, interval in cuts if interval):
+        listed = "; ".join(f"{thickness:g} µm thick, one in {n} kept" for thickness, n in known)
         text += (
             f" Sections were {listed}. Whole-ovary figures are the count divided by the sampled "
             "fraction, with Abercrombie's correction where they say so."

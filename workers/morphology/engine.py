@@ -14,12 +14,7 @@ from workers.core.species import SPECIES
 from workers.core.types import Array
 from workers.morphology import ANALYSIS, david
 from workers.morphology.framing import CropGeometry, crop_geometry
-from workers.morphology.locate import (
-    FEWEST_PIXELS,
-    locate_heads,
-    read_smear,
-    segment_heads,
-)
+from workers.morphology.locate import FEWEST_PIXELS, locate_heads, read_smear, segment_heads
 from workers.morphology.measures import exclusion_reasons, measure
 from workers.morphology.outline import Head
 from workers.morphology.settings import MorphologyParameters
@@ -40,7 +35,7 @@ class _Cell:
     row: dict[str, Any]
     measured: dict[str, float]
     views: list[tuple[CropGeometry, Array]]
-    """For each classifier, where it looks and what it sees. A cell that is set aside has none."""
+    """For each classifier, the crop's geometry and pixels. A cell that is set aside has none."""
 
 
 def models(parameters: MorphologyParameters) -> list[Model]:
@@ -49,7 +44,7 @@ def models(parameters: MorphologyParameters) -> list[Model]:
 
 
 def _classifiers(parameters: MorphologyParameters) -> list[Model]:
-    """The chosen one and, if that cannot tell debris in a field, one that can."""
+    """The chosen classifier and, if it has no class for debris, a second one that has."""
     name = parameters.model
     chosen = load(parameters.own_model or shipped(name), "morphology")
     if parameters.species not in (chosen.manifest.species or SPECIES):
@@ -78,22 +73,26 @@ def run(source: Input, piece: Piece, parameters: MorphologyParameters, _: Progre
 def run_batch(pieces: Sequence[tuple[Input, Piece]], parameters: MorphologyParameters) -> Tables:
     """Networks are much faster on the cells of several photographs at once."""
     classifiers = _classifiers(parameters)
-    found = _photographs(pieces, parameters.single)
-    cells = [cell for each in found for cell in _cells(*each, classifiers, parameters)]
-    judged = [cell for cell in cells if cell.views]
-    decided, *on_debris = (
-        classify(model, np.array([cell.views[n][1] for cell in judged]))
+    cells = []
+    for source, image, heads in _photographs(pieces, parameters.single):
+        cells += _cells(source, image, heads, classifiers, parameters)
+    to_classify = [cell for cell in cells if cell.views]
+    predicted, *debris_pass = (
+        classify(model, np.array([cell.views[n][1] for cell in to_classify]))
         for n, model in enumerate(classifiers)
     )
     limits = parameters.david_limits
-    for index, cell in enumerate(judged):
-        if on_debris and _top(classifiers[1].manifest, on_debris[0], index) == "non-sperm":
+    for index, cell in enumerate(to_classify):
+        if (
+            debris_pass
+            and _top_class(classifiers[1].manifest, debris_pass[0], index) == "non-sperm"
+        ):
             cell.row["excluded"] = "debris"
             continue
-        seen, side = cell.views[0][0], crop_px(classifiers[0])
-        explained = Explanation(seen.xy, seen.angle, side / seen.zoom, decided.heatmaps[index])
-        cell.row["explanation"] = explained.write()
-        cell.row.update(_verdict(classifiers[0].manifest, decided, index, cell.measured, limits))
+        crop, side = cell.views[0][0], crop_px(classifiers[0])
+        explanation = Explanation(crop.xy, crop.angle, side / crop.zoom, predicted.heatmaps[index])
+        cell.row["explanation"] = explanation.write()
+        cell.row.update(_verdict(classifiers[0].manifest, predicted, index, cell.measured, limits))
     columns = ["file", *ANALYSIS.tables["cells"]]
     return {"cells": pd.DataFrame([cell.row for cell in cells], columns=columns, dtype=object)}
 
@@ -101,18 +100,16 @@ def run_batch(pieces: Sequence[tuple[Input, Piece]], parameters: MorphologyParam
 def _photographs(
     pieces: Sequence[tuple[Input, Piece]], single: bool
 ) -> Iterator[tuple[Input, Array, list[Head]]]:
-    """Each with its heads. Small ones are held until they can be outlined together."""
-    sources, found = [], []
+    """Yield each photograph with its heads. Small photographs are segmented in one batch."""
+    sources, located = [], []
     for count, (source, piece) in enumerate(pieces, 1):
+        image = read_smear(source.path)
         sources.append(source)
-        found.append(
-            (image := read_smear(source.path), locate_heads(image, piece["head_px"], single))
-        )
+        located.append((image, locate_heads(image, piece["head_px"], single)))
         if count == len(pieces) or image.nbytes > _SMALL_BYTES:
-            yield from zip(
-                sources, (image for image, _ in found), segment_heads(found), strict=True
-            )
-            sources, found = [], []
+            images = [image for image, _ in located]
+            yield from zip(sources, images, segment_heads(located), strict=True)
+            sources, located = [], []
 
 
 def _cells(
@@ -144,34 +141,35 @@ def _cells(
         }
         views = []
         for model in [] if reason else classifiers:
-            seen = crop_geometry(head, image, model.manifest, crop_px(model))
-            views.append((seen, seen.crop(image, head.background, crop_px(model))))
+            geometry = crop_geometry(head, image, model.manifest, crop_px(model))
+            views.append((geometry, geometry.crop(image, head.background, crop_px(model))))
         return _Cell(row, measure(head, tail, typical, parameters.mpp), views)
 
     return list(map(cell, heads, tails, reasons))
 
 
-def _top(manifest: Manifest, decided: Predictions, index: int) -> str:
-    return manifest.classes[int(decided.probabilities[index].argmax())]
+def _top_class(manifest: Manifest, predicted: Predictions, index: int) -> str:
+    return manifest.classes[int(predicted.probabilities[index].argmax())]
 
 
 def _verdict(
     manifest: Manifest,
-    decided: Predictions,
+    predicted: Predictions,
     index: int,
     measured: dict[str, float],
     limits: david.Limits,
 ) -> dict[str, Any]:
-    """A class that the model was taught takes the place of its rule."""
-    probabilities, found = decided.probabilities[index], david.by_rules(measured, limits)
-    label, confidence = _top(manifest, decided, index), probabilities.max()
+    """A cell's label and defects. Where the model knows a defect, it overrides the measurement."""
+    probabilities = predicted.probabilities[index]
+    defects = david.by_rules(measured, limits)
+    label, confidence = _top_class(manifest, predicted, index), probabilities.max()
     if manifest.multi_label:
-        taught = dict(zip(manifest.classes, probabilities.tolist(), strict=True))
-        least = 0.5
-        if taught.pop(david.SEVERAL, 0) >= 0.5:  # then it has at least the likeliest two
-            least = min([least, *sorted(taught.values())[-2:]])
-        is_debris = taught.pop("non-sperm", 0) >= 0.5
-        found |= {name: chance >= least for name, chance in taught.items()}
+        by_class = dict(zip(manifest.classes, probabilities.tolist(), strict=True))
+        threshold = 0.5
+        if by_class.pop(david.SEVERAL, 0) >= 0.5:  # then it has at least the likeliest two
+            threshold = min([threshold, *sorted(by_class.values())[-2:]])
+        is_debris = by_class.pop("non-sperm", 0) >= 0.5
+        defects |= {name: p >= threshold for name, p in by_class.items()}
         label = "non-sperm" if is_debris else "abnormal" if confidence >= 0.5 else "normal"
         confidence = max(confidence, 1 - confidence)
     if label == "non-sperm":
@@ -179,8 +177,8 @@ def _verdict(
     return measured | {
         "label": label,
         "confidence": confidence,
-        "defects": david.SEPARATOR.join(name for name in found if found[name]) or None,
-        "assessed": david.SEPARATOR.join(found) or None,
+        "defects": david.SEPARATOR.join(name for name in defects if defects[name]) or None,
+        "assessed": david.SEPARATOR.join(defects) or None,
     }
 
 

@@ -16,16 +16,16 @@ from workers.morphology.shapes_as_text import Explanation
 __all__ = ["cards", "crop", "describe", "views"]
 
 _PLAIN_SIDE = 3.5
-"""In head lengths."""
+"""The side of a plain crop, in head lengths."""
 
 
 def cards(tables: Tables, setup: Setup[MorphologyParameters]) -> pd.DataFrame:
-    """With a model that gives several labels, to agree with an abnormal cell is to name them."""
+    """For a multi-label model, the verdict that agrees with `abnormal` lists the cell's defects."""
     cells = tables["cells"]
     agreed = labels = cells["label"].fillna(SET_ASIDE)
     if setup.model.multi_label:
-        taught, defects = set(setup.model.classes or ()), cells["defects"].fillna("")
-        named = (sorted(taught.intersection(text.split(david.SEPARATOR))) for text in defects)
+        classes, defects = set(setup.model.classes or ()), cells["defects"].fillna("")
+        named = (sorted(classes.intersection(text.split(david.SEPARATOR))) for text in defects)
         agreed = labels.mask(
             labels == "abnormal", pd.Series(map(david.SEPARATOR.join, named), cells.index)
         )

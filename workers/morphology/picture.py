@@ -1,13 +1,11 @@
 """Classified cells, drawn on the photograph."""
 
-from collections.abc import Mapping
 from math import isnan
-from typing import Any
 
 import numpy as np
 
 from workers.core.data import Input, Tables
-from workers.core.interfaces import CropView
+from workers.core.interfaces import CropView, Row
 from workers.core.tables import as_rows
 from workers.formats.images import read_image
 from workers.morphology import SET_ASIDE
@@ -43,7 +41,7 @@ def marks(tables: Tables) -> list[Mark]:
     return [_mark(row) for row in as_rows(tables["cells"])]
 
 
-def describe(row: Mapping[Any, Any]) -> str:
+def describe(row: Row) -> str:
     if excluded := _text(row, "excluded"):
         return f"Set aside: {excluded}."
     text = f"{row['label'].capitalize()}, "
@@ -53,24 +51,22 @@ def describe(row: Mapping[Any, Any]) -> str:
     return text + (f" Defects: {row['defects']}." if _text(row, "defects") else "")
 
 
-def views(row: Mapping[Any, Any]) -> list[CropView]:
+def views(row: Row) -> list[CropView]:
     """A cell that was set aside was not shown to the model."""
     return ["model", "explained"] if _text(row, "explanation") else ["plain"]
 
 
-def _text(row: Mapping[Any, Any], column: str) -> str:
+def _text(row: Row, column: str) -> str:
     return row[column] if isinstance(row[column], str) else ""
 
 
-def _mark(row: Mapping[Any, Any]) -> Mark:
+def _mark(row: Row) -> Mark:
     label = _text(row, "label") or SET_ASIDE
     outline, tail = (read_path(_text(row, column)) for column in ("outline", "tail_path"))
-    # One line: round the head from its neck, and on down the tail.
+    # The path starts at the neck, goes round the head, and continues down the tail.
     if len(tail):
         outline = np.roll(outline, -np.hypot(*(outline - tail[0]).T).argmin(), axis=0)
     path = np.vstack([outline, outline[:1], tail[: 0 if label == "non-sperm" else None]]).tolist()
     radius = 0 if path else row["length_px"] * 0.75
-    about = {"size": row["length_px"], "views": views(row)}
-    return Mark(
-        label, colour_of(label), row["x"], row["y"], radius, describe(row), path, about=about
-    )
+    x, y, details = row["x"], row["y"], {"size": row["length_px"], "views": views(row)}
+    return Mark(label, colour_of(label), x, y, radius, describe(row), path, about=details)

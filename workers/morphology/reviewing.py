@@ -7,7 +7,7 @@ import pandas as pd
 
 from workers.core.data import Findings, Setup, Tables
 from workers.core.interfaces import StoredInput
-from workers.core.reviews import Checked, Choice, Review, Reviews, found_at, places
+from workers.core.reviews import Checked, Choice, Review, Reviews, match_marks, places
 from workers.morphology import SET_ASIDE, agreement, david
 from workers.morphology.picture import colour_of
 from workers.morphology.settings import MorphologyParameters
@@ -20,13 +20,14 @@ _SHAPES = ["normal", "tapered", "pyriform", "amorphous"]
 
 def choices(setup: Setup[MorphologyParameters]) -> list[Choice]:
     model = setup.model
-    taught = model.classes or (_SHAPES if model.name == "head-shape" else _USUAL)
-    several = [
-        name for name in taught if model.multi_label and name not in (*_USUAL, david.SEVERAL)
+    classes = model.classes or (_SHAPES if model.name == "head-shape" else _USUAL)
+    not_defects = (*_USUAL, david.SEVERAL)
+    defects = [name for name in classes if model.multi_label and name not in not_defects]
+    names = dict.fromkeys(["normal", *(defects or classes), "non-sperm"])
+    verdicts = [
+        Choice(name, name.capitalize(), colour_of(name), 0, name in defects) for name in names
     ]
-    names = dict.fromkeys(["normal", *(several or taught), "non-sperm"])
-    found = [Choice(name, name.capitalize(), colour_of(name), 0, name in several) for name in names]
-    return [*found, Choice(SET_ASIDE, "Cannot be judged", WHITE)]
+    return [*verdicts, Choice(SET_ASIDE, "Cannot be judged", WHITE)]
 
 
 class _AsSent:
@@ -47,38 +48,29 @@ def apply(tables: Tables, reviews: Reviews, setup: Setup[MorphologyParameters]) 
         name: np.where(cells[name].isna(), np.array(None), cells[name].to_numpy(object))
         for name in ("label", "excluded", "defects", "assessed")
     }
-    said, by_file = np.full(len(cells), None), cells.groupby("file").indices
+    verdicts, by_file = np.full(len(cells), None), cells.groupby("file").indices
     classes = setup.model.classes if setup.model.multi_label else None
-    taught = set(classes or ()) - {david.SEVERAL, "non-sperm"}
-    for name, own in reviews.items():
-        rows, marked = np.asarray(by_file.get(name, []), int), places(own)
-        at = found_at([place.latest for place in marked], xy[rows], sizes[rows])
-        for place, row in ((place, rows[n]) for place, n in zip(marked, at, strict=True) if n >= 0):
-            said[row] = place.said
+    learned = set(classes or ()) - {david.SEVERAL, "non-sperm"}
+    for name, file_reviews in reviews.items():
+        rows, marked = np.asarray(by_file.get(name, []), int), places(file_reviews)
+        matches = match_marks([place.latest for place in marked], xy[rows], sizes[rows])
+        for place, row in [(p, rows[n]) for p, n in zip(marked, matches, strict=True) if n >= 0]:
+            verdicts[row] = place.said
             [(label, _)] = Counter(reversed(place.said.values())).most_common(1)
             if label == SET_ASIDE:
                 columns["label"][row], columns["excluded"][row] = None, "by review"
                 continue
-            named = [each for each in label.split(david.SEPARATOR) if each not in _USUAL]
-            if taught:
-                measured = [n for n in _names(columns["defects"][row]) if n not in taught]
+            named = [part for part in label.split(david.SEPARATOR) if part not in _USUAL]
+            if learned:
+                measured = [n for n in _names(columns["defects"][row]) if n not in learned]
                 columns["defects"][row] = david.SEPARATOR.join([*named, *measured]) or None
-                columns["assessed"][row] = david.SEPARATOR.join(
-                    sorted({*taught, *_names(columns["assessed"][row])})
-                )
-            columns["label"][row] = "abnormal" if named and (taught or len(named) > 1) else label
+                assessed = {*learned, *_names(columns["assessed"][row])}
+                columns["assessed"][row] = david.SEPARATOR.join(sorted(assessed))
+            columns["label"][row] = "abnormal" if named and (learned or len(named) > 1) else label
             columns["excluded"][row] = None
     texts = {name: pd.Series(values, cells.index, "str") for name, values in columns.items()}
-    return {
-        "cells": cells.assign(
-            **texts,
-            predicted=cells["label"],
-            said=said,
-            size=sizes,
-            reviewed=pd.notna(said),
-            rejected=False,
-        )
-    }
+    cells = cells.assign(**texts, predicted=cells["label"], said=verdicts, size=sizes)
+    return {"cells": cells.assign(reviewed=pd.notna(verdicts), rejected=False)}
 
 
 def _names(text: str | None) -> list[str]:
@@ -92,15 +84,14 @@ def status(tables: Tables) -> Checked:
 
 def findings(tables: Tables) -> Findings:
     cells = tables["cells"]
-    said = cells["said"].dropna().tolist()
+    verdicts = cells["said"].dropna().tolist()
     answers = {
-        user: [frozenset(_names(own[user])) if user in own else None for own in said]
-        for user in sorted({user for own in said for user in own})
+        user: [frozenset(_names(cell[user])) if user in cell else None for cell in verdicts]
+        for user in sorted({user for cell in verdicts for user in cell})
     }
-    changed = int(
-        (cells["reviewed"] & (cells["label"].fillna("") != cells["predicted"].fillna(""))).sum()
-    )
-    note = f"{len(said)} cells were reviewed, and {changed} of them given another label."
+    differs = cells["label"].fillna("") != cells["predicted"].fillna("")
+    changed = int((cells["reviewed"] & differs).sum())
+    note = f"{len(verdicts)} cells were reviewed, and {changed} of them given another label."
     findings = Findings(agreement.levels(answers), [note])
     if len(pairs := agreement.by_pair(answers)):
         findings.details["Agreement between reviewers"] = as_shown(pairs)

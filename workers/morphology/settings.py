@@ -12,7 +12,7 @@ from workers.morphology import david
 
 SHIPPED_MODELS = ("normality", "head-shape")
 RECIPES = ("fine-tune", "frozen", "knn", "svm", "forest", "small-cnn")
-_OWN = ("shipped", "model")
+_BUILT_IN_BACKBONES = ("shipped", "model")
 _HUB_NAME = re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}")
 
 
@@ -21,14 +21,14 @@ def listed(text: str) -> list[str]:
 
 
 def rates(text: str) -> list[float]:
-    numbers = re.compile(r"\d+(?:[.,]\d+)?(?:[eE]-?\d+)?")
-    found = [float(number.replace(",", ".")) for number in numbers.findall(text)]
-    if numbers.sub("", text).strip(",; ") or not all(0 < rate < 1 for rate in found):
+    pattern = re.compile(r"\d+(?:[.,]\d+)?(?:[eE]-?\d+)?")
+    values = [float(number.replace(",", ".")) for number in pattern.findall(text)]
+    if pattern.sub("", text).strip(",; ") or not all(0 < rate < 1 for rate in values):
         raise ValueError("give rates between 0 and 1, such as 1e-3, 1e-4")
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(values))
 
 
-def _among(choices: tuple[str, ...], text: str) -> str:
+def _one_or_more_of(choices: tuple[str, ...], text: str) -> str:
     if not (chosen := listed(text.lower())) or not set(chosen) <= set(choices):
         raise ValueError(f"choose among {', '.join(choices)}")
     return ", ".join(chosen)
@@ -96,7 +96,7 @@ class MorphologyTraining(Parameters):
     labels: Literal["any", "spreadsheet", "folders", "names"] = Field(
         "any", title="Labels", description="Where they are, if that is not plain from the files."
     )
-    recipe: Annotated[str, AfterValidator(partial(_among, RECIPES))] = Field(
+    recipe: Annotated[str, AfterValidator(partial(_one_or_more_of, RECIPES))] = Field(
         "fine-tune", title="Recipe", description=f"Among {', '.join(RECIPES)}."
     )
     backbone: str = Field(
@@ -106,7 +106,9 @@ class MorphologyTraining(Parameters):
         "model such as microsoft/resnet-50. On the command line, also a model's folder or a file "
         "of AlexNet weights.",
     )
-    framing: Annotated[str, AfterValidator(partial(_among, ("aligned", "cropped", "raw")))] = Field(
+    framing: Annotated[
+        str, AfterValidator(partial(_one_or_more_of, ("aligned", "cropped", "raw")))
+    ] = Field(
         "aligned",
         title="Framing",
         description="aligned: the head points right. cropped: it is only centred. raw: the image "
@@ -118,7 +120,7 @@ class MorphologyTraining(Parameters):
         description="How much the model sees. Widen it for classes of the tail.",
     )
     optimiser: Annotated[
-        str, AfterValidator(partial(_among, ("adamw", "adamax", "rmsprop", "sgd")))
+        str, AfterValidator(partial(_one_or_more_of, ("adamw", "adamax", "rmsprop", "sgd")))
     ] = Field("adamw", title="Optimiser", description="Among adamw, adamax, rmsprop, sgd.")
     rate: Annotated[str, AfterValidator(_readable_rates)] = Field(
         "", title="Learning rate", description="By default, one that suits the recipe."
@@ -143,9 +145,13 @@ class MorphologyTraining(Parameters):
         """Only the command line may name a file."""
         self._backbones = []
         for name in listed(self.backbone) or ["shipped"]:
-            if name not in _OWN and (info.context or {}).get("local") and Path(name).exists():
+            if (
+                name not in _BUILT_IN_BACKBONES
+                and (info.context or {}).get("local")
+                and Path(name).exists()
+            ):
                 self._backbones.append(Path(name))
-            elif name in _OWN or _HUB_NAME.fullmatch(name):
+            elif name in _BUILT_IN_BACKBONES or _HUB_NAME.fullmatch(name):
                 self._backbones.append(name)
             else:
                 raise ValueError(

@@ -18,7 +18,7 @@ def read_path(text: str) -> Array:
 
 @dataclass(frozen=True)
 class Explanation:
-    """The square that a model saw, and how much each part of it drove the decision, from 0 to 1."""
+    """The square crop that a model saw, and a heat map (0 to 1) of what drove its decision."""
 
     xy: Array
     angle: float
@@ -26,7 +26,7 @@ class Explanation:
     heat: Array
 
     def write(self) -> str:
-        """x, y, degrees and side, then a hexadecimal digit for each part, row by row."""
+        """As text: x, y, degrees and side, then one hex digit per heat-map cell, row by row."""
         digits = np.rint(self.heat * 15).astype(np.uint8).tobytes().hex()[1::2]
         return f"{write_path(np.r_[self.xy, np.degrees(self.angle), self.side])} {digits}"
 

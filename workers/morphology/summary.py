@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -20,21 +21,21 @@ NEEDED, WHO_LIMIT = 200, 4
 
 
 class _Sperm:
-    """The columns of the cells that count. Arrays, since this runs once for each photograph too."""
+    """The cells that count as sperm. It uses arrays for speed, as it also runs per photograph."""
 
     def __init__(self, tables: Tables) -> None:
         self._cells = tables["cells"]
         self.labels = self._cells["label"].to_numpy(object, na_value="")
-        self._counts = (self.labels != "") & (self.labels != "non-sperm")
-        self.count = int(self._counts.sum())
-        self.is_normal = self.labels[self._counts] == "normal"
+        self._is_sperm = (self.labels != "") & (self.labels != "non-sperm")
+        self.count = int(self._is_sperm.sum())
+        self.is_normal = self.labels[self._is_sperm] == "normal"
 
     def names(self, column: str) -> list[list[str]]:
-        texts = self._cells[column].to_numpy(object, na_value="")[self._counts]
+        texts = self._cells[column].to_numpy(object, na_value="")[self._is_sperm]
         return [text.split(david.SEPARATOR) if text else [] for text in texts]
 
     def median(self, column: str) -> float | None:
-        values = self._cells[column].to_numpy(float)[self._counts]
+        values = self._cells[column].to_numpy(float)[self._is_sperm]
         known = values[~np.isnan(values)]
         return round(float(np.median(known)), 2) if len(known) else None
 
@@ -42,7 +43,7 @@ class _Sperm:
     def reviewed(self) -> Array:
         if "reviewed" not in self._cells:
             return np.zeros(self.count, bool)
-        return np.asarray(self._cells["reviewed"].to_numpy(bool)[self._counts])
+        return np.asarray(self._cells["reviewed"].to_numpy(bool)[self._is_sperm])
 
     @property
     def normals_are_reviewed(self) -> bool:
@@ -52,9 +53,11 @@ class _Sperm:
 def figures(tables: Tables, setup: Setup[MorphologyParameters]) -> list[Figure]:
     sperm, model = _Sperm(tables), setup.model
     counts, defects = Counter(sperm.labels), sperm.names("defects")
-    taught = ["abnormal"] if model.multi_label else model.classes or []
-    labels = [name for name in ["normal", *taught, *counts] if name not in ("", "non-sperm")]
-    flawless = sum(normal and not own for normal, own in zip(sperm.is_normal, defects, strict=True))
+    classes = ["abnormal"] if model.multi_label else model.classes or []
+    labels = [name for name in ["normal", *classes, *counts] if name not in ("", "non-sperm")]
+    flawless = sum(
+        normal and not names for normal, names in zip(sperm.is_normal, defects, strict=True)
+    )
     classed, corrected = _normal_share(sperm, model)
     return [
         classed,
@@ -71,15 +74,15 @@ def figures(tables: Tables, setup: Setup[MorphologyParameters]) -> list[Figure]:
 
 
 def _key(label: str) -> str:
-    """A lab's own class must not take the place of another figure."""
+    """A figure's key. A lab's own class gets a prefix, so that it cannot clash with another key."""
     usual = ("normal", "abnormal", "tapered", "pyriform", "amorphous")
     return label if label in usual else f"class {label}"
 
 
 def _normal_share(sperm: _Sperm, model: ModelRecord) -> tuple[Figure, Figure]:
-    """The share classed normal, and the share that the model's known errors make likeliest.
+    """The share classed normal, and that share corrected for the model's known error rates.
 
-    Both get one interval, which spans the exact one and the one that allows for those errors.
+    Both get the same interval, which spans the exact interval and the corrected one.
     """
     has_normal = model.multi_label or "normal" in (model.classes or ["normal"])
     normal, total = int(sperm.is_normal.sum()), sperm.count if has_normal else 0
@@ -95,16 +98,16 @@ def _normal_share(sperm: _Sperm, model: ModelRecord) -> tuple[Figure, Figure]:
 
 
 def _indices(defects: Sequence[list[str]], assessed: Sequence[list[str]]) -> list[Figure]:
-    """They need every David class of every cell, since a missing one would lower them."""
-    is_whole = bool(assessed) and all(david.REGIONS.keys() <= set(own) for own in assessed)
-    regions = [[david.REGIONS[n] for n in own if n in david.REGIONS] for own in defects]
+    """TZI, MAI and SDI. They are None unless every cell was assessed for every David class."""
+    all_assessed = bool(assessed) and all(david.REGIONS.keys() <= set(cell) for cell in assessed)
+    regions = [[david.REGIONS[n] for n in cell if n in david.REGIONS] for cell in defects]
     abnormal, anomalies = sum(map(bool, regions)), sum(map(len, regions))
 
-    def ratio(above: int, below: int) -> float | None:
-        return round(above / below, 2) if is_whole and below else None
+    def ratio(numerator: int, denominator: int) -> float | None:
+        return round(numerator / denominator, 2) if all_assessed and denominator else None
 
     return [
-        Figure("tzi", "TZI", ratio(sum(len(set(own)) for own in regions), abnormal)),
+        Figure("tzi", "TZI", ratio(sum(len(set(cell)) for cell in regions), abnormal)),
         Figure("mai", "MAI", ratio(anomalies, abnormal)),
         Figure("sdi", "SDI", ratio(anomalies, len(regions))),
     ]
@@ -112,16 +115,15 @@ def _indices(defects: Sequence[list[str]], assessed: Sequence[list[str]]) -> lis
 
 def defect_profile(tables: Tables) -> pd.DataFrame:
     sperm = _Sperm(tables)
-    found, assessed = (
-        Counter(n for own in sperm.names(c) for n in own) for c in ("defects", "assessed")
-    )
+    counts = Counter(chain.from_iterable(sperm.names("defects")))
+    assessed = Counter(chain.from_iterable(sperm.names("assessed")))
     letters = {anomaly.name: letter for letter, anomaly in david.CLASSES.items()}
     rows: list[list[object]] = []
     for name in {**letters, **assessed}:
-        own = share("", "", found[name], assessed[name])
+        percent = share("", "", counts[name], assessed[name])
         result: list[object] = ["not assessed", None, None]
-        if own.interval:
-            result = [found[name], own.value, "{}–{}".format(*own.interval)]
+        if percent.interval:
+            result = [counts[name], percent.value, "{}–{}".format(*percent.interval)]
         rows.append([name.capitalize(), letters.get(name), assessed[name], *result])
     return pd.DataFrame(rows, columns=["Class", "Code", "Assessed", "Cells", "%", "95% CI"])
 
@@ -134,26 +136,26 @@ def findings(finished: Finished, setup: Setup[MorphologyParameters]) -> Findings
 def notes(tables: Tables, setup: Setup[MorphologyParameters]) -> list[str]:
     sperm, parameters = _Sperm(tables), setup.parameters
     classed, _ = _normal_share(sperm, setup.model)
-    found = []
+    texts = []
     if classed.interval:
-        found.append(_on_the_interval(sperm, setup.model.normal_calls))
+        texts.append(_interval_note(sperm, setup.model.normal_calls))
         if parameters.species == "human":
-            found.append(_on_the_limit(sperm, classed.interval))
+            texts.append(_limit_note(sperm, classed.interval))
     if parameters.model == "normality" and not sperm.normals_are_reviewed:
-        found.append(
+        texts.append(
             "This model learned from labels that call half of all sperm normal. By WHO's strict "
             "criteria, expect far fewer than it classes so."
         )
     if sperm.count < NEEDED:
-        found.append(f"{sperm.count} sperm were scored. WHO asks for {NEEDED}: add more fields.")
+        texts.append(f"{sperm.count} sperm were scored. WHO asks for {NEEDED}: add more fields.")
     if parameters.mpp is None:
-        found.append("No scale was given, so there are no lengths in µm and no classes by size.")
+        texts.append("No scale was given, so there are no lengths in µm and no classes by size.")
     if _indices(sperm.names("defects"), sperm.names("assessed"))[-1].value is None:
-        found.append("TZI, MAI and SDI need all twelve classes, and so a model of your own labels.")
-    return found
+        texts.append("TZI, MAI and SDI need all twelve classes, and so a model of your own labels.")
+    return texts
 
 
-def _on_the_interval(sperm: _Sperm, calls: Mapping[str, int] | None) -> str:
+def _interval_note(sperm: _Sperm, calls: Mapping[str, int] | None) -> str:
     low, high = share("", "", int(sperm.is_normal.sum()), sperm.count).interval or (0, 0)
     if sperm.reviewed.all():
         return "Every cell was reviewed, so the interval is the exact one."
@@ -168,13 +170,12 @@ def _on_the_interval(sperm: _Sperm, calls: Mapping[str, int] | None) -> str:
     )
 
 
-def _on_the_limit(sperm: _Sperm, interval: tuple[float, float]) -> str:
+def _limit_note(sperm: _Sperm, interval: tuple[float, float]) -> str:
     limit = f"WHO's lower reference limit of {WHO_LIMIT}%"
     if not sperm.normals_are_reviewed:
         return f"It is compared with {limit} only once the cells classed normal are reviewed."
-    place = (
-        "below" if interval[1] < WHO_LIMIT else "above" if interval[0] >= WHO_LIMIT else "across"
-    )
+    low, high = interval
+    place = "below" if high < WHO_LIMIT else "above" if low >= WHO_LIMIT else "across"
     return f"The cells classed normal were reviewed. The interval lies {place} {limit}."
 
 

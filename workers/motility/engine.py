@@ -18,7 +18,7 @@ from workers.core.errors import InputError
 from workers.core.progress import Progress
 from workers.core.species import SPECIES
 from workers.motility import ANALYSIS, MotilityParameters, hyperactivation
-from workers.motility.picture import keep_extent
+from workers.motility.picture import cache_extent
 
 if TYPE_CHECKING:
     from workers.vision.model_files import Model
@@ -64,40 +64,40 @@ def plan(source: Input, parameters: MotilityParameters, _: Progress) -> Plan:
             f"At {rate.used:g} frames a second, sperm cannot be followed. If that is not the "
             "capture rate, give it (--fps), and let it override the file's own."
         )
-    piece = {"mpp": mpp, "fps": _imposed(rate, parameters)}
+    piece = {"mpp": mpp, "fps": _imposed_fps(rate, parameters)}
     return Plan([piece], Calibration(mpp=scale, fps=rate))
 
 
 def _plan_imported(source: Input, parameters: MotilityParameters) -> Plan:
-    """With nothing given there is nothing to choose, which saves reading the table twice."""
+    """If the user gave no scale or frame rate, none can conflict, so the table is not read yet."""
     if not (parameters.mpp or parameters.fps):
         return Plan([{}])
     tracks = read_tracks(source.path, parameters.mpp, parameters.fps, parameters.z_step)
     scale = Quantity(stated=tracks.stated_mpp, used=tracks.mpp)
     rate = Quantity.choose(tracks.stated_fps, parameters.fps, parameters.override_fps)
-    return Plan([{"fps": _imposed(rate, parameters)}], Calibration(mpp=scale, fps=rate))
+    return Plan([{"fps": _imposed_fps(rate, parameters)}], Calibration(mpp=scale, fps=rate))
 
 
-def _imposed(rate: Quantity | None, parameters: MotilityParameters) -> float | None:
-    """The even rate to read the file at, or None to keep the times that it states."""
-    keeps_own = rate and rate.stated and parameters.override_fps is False
-    return None if keeps_own else parameters.fps
+def _imposed_fps(rate: Quantity | None, parameters: MotilityParameters) -> float | None:
+    """The frame rate to read the file at, or None to keep the times that the file states."""
+    keeps_stated = rate and rate.stated and parameters.override_fps is False
+    return None if keeps_stated else parameters.fps
 
 
 def run(source: Input, piece: Piece, parameters: MotilityParameters, progress: Progress) -> Tables:
     parameters = parameters.model_copy(update=piece)
     if is_imported(source):
-        points, about = _imported(source, parameters)
+        points, video_row = _imported(source, parameters)
     else:
-        points, about = _tracked(source, piece["mpp"], parameters, progress)
+        points, video_row = _tracked(source, piece["mpp"], parameters, progress)
     inside = points[~points["at_edge"]]
-    gate = published_gate(parameters.species, about["fps"])
+    gate = published_gate(parameters.species, video_row["fps"])
     tracks = score_tracks(inside, gate, parameters.smoothing)
-    passing = _passing_points(inside) / about["frames"]
-    about |= {"control": source.name in parameters.control, "passing_cells": passing}
-    found = {"tracks": tracks, "points": points, "videos": pd.DataFrame([about])}
+    passing = _passing_points(inside) / video_row["frames"]
+    video_row |= {"control": source.name in parameters.control, "passing_cells": passing}
+    tables = {"tracks": tracks, "points": points, "videos": pd.DataFrame([video_row])}
     return {
-        name: found.get(name, pd.DataFrame()).reindex(columns=list(columns))
+        name: tables.get(name, pd.DataFrame()).reindex(columns=list(columns))
         for name, columns in ANALYSIS.tables.items()
     }
 
@@ -128,7 +128,7 @@ def _imported(
     source: Input, parameters: MotilityParameters
 ) -> tuple[pd.DataFrame, dict[str, float]]:
     imported = read_tracks(source.path, parameters.mpp, parameters.fps, parameters.z_step)
-    keep_extent(source, imported.points)
+    cache_extent(source, imported.points)
     return imported.points.assign(at_edge=False), {
         "frames": imported.points["frame"].nunique(),
         "fps": imported.fps,
@@ -138,7 +138,7 @@ def _imported(
 
 
 def _passing_points(points: pd.DataFrame) -> int:
-    """Points of cells that cross a corner too fast to be scored. They are motile all the same."""
+    """Count the points of rapid cells that are in view too briefly to score. They are motile."""
     brief = (p for p in paths(points).values() if len(p.time_s) > 2 and not can_score(p.time_s))
     return sum(
         len(path.time_s)

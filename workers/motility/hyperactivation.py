@@ -17,12 +17,13 @@ _GRID = 90
 
 
 def classify(finished: Finished, parameters: MotilityParameters) -> Conclusion:
-    """Rows that were reused may hold an earlier job's control and verdicts, so all are set anew."""
+    """Set each track's verdict anew, because reused rows may hold those of an earlier job."""
     tables = finished.tables
     videos = tables["videos"].assign(control=tables["videos"]["file"].isin(parameters.control))
     tracks = tables["tracks"].assign(hyperactivated=None, vote=None)
     conclusion = Conclusion({"videos": videos, "tracks": tracks, "windows": tables["windows"][:0]})
-    notes, inside = conclusion.fit_notes, tables["points"][~tables["points"]["at_edge"]]
+    notes = conclusion.fit_notes
+    inside = tables["points"][~tables["points"]["at_edge"]]
     points = {source.name: inside[inside["file"] == source.name] for source in finished.sources}
     if parameters.own_model:
         experiment = Experiment.load(parameters.own_model)
@@ -74,11 +75,9 @@ def _experiment(videos: pd.DataFrame, points: Tables, species: str) -> Experimen
     control, others = videos[videos["control"]], videos[~videos["control"]]
     others = others if len(others) else control
     alike = others[(others["fps"] / control["fps"].median()).between(0.8, 1.25)]
-    groups = (
-        [points[name] for name in each["file"]]
-        for each in (control, alike if len(alike) else others)
-    )
-    return Experiment.of(next(groups), next(groups), species)
+    treated = alike if len(alike) else others
+    control_points = [points[name] for name in control["file"]]
+    return Experiment.of(control_points, [points[name] for name in treated["file"]], species)
 
 
 def _describe(classifier: Classifier) -> str:
@@ -102,26 +101,24 @@ def _project(
     """Place the tracks on the first two principal components of the first treated file's fit."""
     treated = [name for name in classifiers if name not in controls]
     classifier = classifiers[(treated or list(classifiers))[0]]
-    shown = judged[judged["file"].isin([n for n in treated if classifiers[n] is classifier])]
+    plotted = judged[judged["file"].isin([n for n in treated if classifiers[n] is classifier])]
     pool = classifier.standardised(np.vstack([classifier.control, classifier.treated]))
-    _, sizes, components = np.linalg.svd(pool, full_matrices=False)
+    _, singular_values, components = np.linalg.svd(pool, full_matrices=False)
     basis = components[:2] * (1 if components[0] @ classifier.axis > 0 else -1)
-    places = classifier.standardised(shown[["vcl", *FEATURES]].to_numpy(float)) @ basis.T
+    projected = classifier.standardised(plotted[["vcl", *FEATURES]].to_numpy(float)) @ basis.T
     control = classifier.standardised(classifier.control) @ basis.T
 
-    everything = np.vstack([places, control])
+    everything = np.vstack([projected, control])
     x, y = np.meshgrid(*np.linspace(everything.min(0), everything.max(0), _GRID).T)
-    features = (
-        np.column_stack([x.ravel(), y.ravel()]) @ basis * classifier.scale + classifier.centre
-    )
-    verdicts = classifier.predict(np.column_stack([np.full(x.size, np.inf), features]))[1]
+    grid = np.column_stack([x.ravel(), y.ravel()]) @ basis * classifier.scale + classifier.centre
+    verdicts = classifier.predict(np.column_stack([np.full(x.size, np.inf), grid]))[1]
     lines = contour_generator(x, y, verdicts.reshape(x.shape), line_type="Separate").lines(0.5)
     return Projection(
         control_percent={name: round(fit.control_percent, 1) for name, fit in classifiers.items()},
-        variance_percent=(100 * sizes[:2] ** 2 / (sizes**2).sum()).tolist(),
+        variance_percent=(100 * singular_values[:2] ** 2 / (singular_values**2).sum()).tolist(),
         control=control.round(3).tolist(),
-        tracks=list(zip(shown["file"], shown["track"], *places.round(3).T.tolist(), strict=True)),
-        boundary=[np.asarray(line).round(3).tolist() for line in lines]
-        if classifier.separates
-        else [],
+        tracks=list(
+            zip(plotted["file"], plotted["track"], *projected.round(3).T.tolist(), strict=True)
+        ),
+        boundary=[np.asarray(line).round(3).tolist() for line in lines if classifier.separates],
     )

@@ -45,13 +45,11 @@ _VERDICTS = {
 }
 
 
-def keep_extent(source: Input, points: pd.DataFrame) -> None:
-    """Note where imported tracks lie, so that a picture of them need not read them again."""
+def cache_extent(source: Input, points: pd.DataFrame) -> None:
+    """Cache the bounding box of imported tracks, so that drawing them need not read them again."""
     source.cache.mkdir(parents=True, exist_ok=True)
-    np.save(
-        partial := source.cache / f"{uuid4().hex}.npy",
-        points[["x", "y"]].agg(["min", "max"]).to_numpy(float),
-    )
+    partial = source.cache / f"{uuid4().hex}.npy"
+    np.save(partial, points[["x", "y"]].agg(["min", "max"]).to_numpy(float))
     partial.replace(source.cache / _EXTENT)
 
 
@@ -59,7 +57,7 @@ def backdrop(source: Input) -> Backdrop:
     if source.path.suffix.lower() not in ANALYSIS.table_suffixes:
         return from_grey(next(iter(open_video(source.path, fps=1))).image)
     if not (source.cache / _EXTENT).exists():
-        keep_extent(source, parse(source.path).points)
+        cache_extent(source, parse(source.path).points)
     xy = np.load(source.cache / _EXTENT)
     step = (float(np.ptp(xy, axis=0).max()) or 1) / 960
     width, height = (np.ptp(xy, axis=0) / step).astype(int) + 40
@@ -68,7 +66,7 @@ def backdrop(source: Input) -> Backdrop:
 
 
 def describer(tables: Tables) -> Callable[[str], dict[str, Any]]:
-    """Gives the fields of a track's mark, but for where it is."""
+    """A function that takes a track's name and returns its mark's fields, except the position."""
     video, points = tables["videos"].iloc[0], tables["points"]
     scored = tables["tracks"][tables["tracks"]["track"].isin(points["track"].unique())]
     scores = {row["track"]: row for row in as_rows(scored)}
@@ -76,20 +74,19 @@ def describer(tables: Tables) -> Callable[[str], dict[str, Any]]:
     radius = 2 / video["um_per_px"] if pd.isna(video["head_px"]) else video["head_px"]
 
     def describe(track: str) -> dict[str, Any]:
-        row, text = scores.get(track), f"Track {track}"
+        row, text, is_excluded = scores.get(track), f"Track {track}", track in excluded
         looks = dict.fromkeys(("grade", "hyperactivation"), ("not scored", WHITE))
         if row:
             text += f": VCL {row['vcl']:.0f}, VSL {row['vsl']:.0f}, VAP {row['vap']:.0f} µm/s"
             verdict = None if pd.isna(row["hyperactivated"]) else row["hyperactivated"]
             looks = {"grade": _GRADES[row["grade"]], "hyperactivation": _VERDICTS[verdict]}
-        looks["both"] = looks[
-            "hyperactivation" if row and row["hyperactivated"] is True else "grade"
-        ]
+        is_hyperactivated = row and row["hyperactivated"] is True
+        looks["both"] = looks["hyperactivation" if is_hyperactivated else "grade"]
         looks["excluded"] = "excluded", GREY
-        named = {key: {"label": label, "colour": colour} for key, (label, colour) in looks.items()}
-        about = {"track": track, "size": 2 * radius, "looks": named, "excluded": track in excluded}
-        look = named["excluded" if track in excluded else "both"]
-        return look | {"radius": radius, "text": text, "about": about}
+        styles = {key: {"label": label, "colour": colour} for key, (label, colour) in looks.items()}
+        details = {"track": track, "size": 2 * radius, "looks": styles, "excluded": is_excluded}
+        style = styles["excluded" if is_excluded else "both"]
+        return style | {"radius": radius, "text": text, "about": details}
 
     return describe
 
@@ -101,13 +98,12 @@ def marks(tables: Tables) -> list[Mark]:
     else:
         at_start = points["track"].isin(points.loc[points["frame"] == 0, "track"])
         points = points[at_start & (points["time_s"] <= TRAIL_S)]
-    found, xy, frames = [], points[["x", "y"]].to_numpy(), points["frame"].tolist()
+    drawn, xy, frames = [], points[["x", "y"]].to_numpy(), points["frame"].tolist()
     is_shared = points.duplicated(["frame", "x", "y"], keep=False).to_numpy()
     for track, rows in points.groupby("track", sort=False).indices.items():
         path, fields = xy[rows].tolist(), describe(str(track))
-        own = int(
-            is_shared[rows].argmin()
-        )  # a review names a point, so take one that is not shared
-        fields["about"]["at"] = [*path[own], frames[int(rows[own])]]
-        found.append(Mark(x=path[0][0], y=path[0][1], path=path, **fields))
-    return found
+        # A review names a track by a point, so offer one that no other track shares.
+        unshared = int(is_shared[rows].argmin())
+        fields["about"]["at"] = [*path[unshared], frames[int(rows[unshared])]]
+        drawn.append(Mark(x=path[0][0], y=path[0][1], path=path, **fields))
+    return drawn

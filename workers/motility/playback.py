@@ -27,9 +27,7 @@ def playable(source: Input) -> Path:
         return copy
     video, partial = open_video(source.path, fps=1), copy.with_name(f"{uuid4().hex}.partial")
     shrink = min(_WIDEST_PX / max(video.width, video.height), 1)
-    width, height = (
-        max(2 * round(length * shrink / 2), 2) for length in (video.width, video.height)
-    )
+    width, height = (max(2 * round(px * shrink / 2), 2) for px in (video.width, video.height))
     copy.parent.mkdir(parents=True, exist_ok=True)
     try:
         with av.open(str(partial), "w", "mp4", options={"movflags": "faststart"}) as container:
@@ -55,7 +53,7 @@ def first_points(tables: Tables) -> PointSelection:
 
 
 def timing(tables: Tables) -> dict[str, float]:
-    """Imported tracks have no video, and so none."""
+    """The video's frame count and rate. It is empty for imported tracks, which have no video."""
     video = tables["videos"].iloc[0]
     return {} if pd.isna(video["head_px"]) else {n: float(video[n]) for n in ("frames", "fps")}
 
@@ -87,7 +85,7 @@ def one_track(tables: Tables, setup: Setup[MotilityParameters]) -> dict[str, Any
         scores = [
             (label, f"{row[key]:.1f} {unit}")
             for key, (label, unit) in LABELS.items()
-            if row[key] == row[key]
+            if pd.notna(row[key])
         ]
         scores += [("Grade", row["grade"]), ("In view", f"{row['duration_s']:.2f} s")]
     return {"path": xy.round(2).tolist(), "smoothed": smoothed.round(2).tolist(), "scores": scores}

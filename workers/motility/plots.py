@@ -48,16 +48,16 @@ def conditions(table: pd.DataFrame) -> bytes:
 
 
 def principal_components(projection: Projection, tracks: pd.DataFrame) -> bytes:
-    """The control that the model was fitted on, and those of `tracks` that it placed."""
-    placed = pd.DataFrame(projection.tracks, columns=["file", "track", "pc1", "pc2"])
-    placed = placed.astype({"file": "str", "track": "str"}).merge(tracks)
-    called = placed["hyperactivated"].to_numpy(bool)
+    """Plot the control that the model was fitted on, and the treated tracks still in `tracks`."""
+    treated = pd.DataFrame(projection.tracks, columns=["file", "track", "pc1", "pc2"])
+    treated = treated.astype({"file": "str", "track": "str"}).merge(tracks)
+    is_hyper = treated["hyperactivated"].to_numpy(bool)
     with plot(image := BytesIO()) as [axes]:
         x, y = np.transpose(projection.control)
         axes.scatter(x, y, 18, "none", edgecolors=GREY, label="control, as fitted")
-        x, y = placed[["pc1", "pc2"]].to_numpy(float).T
-        axes.scatter(x[~called], y[~called], 12, COLOURS[0], label="not hyperactivated")
-        axes.scatter(x[called], y[called], 22, COLOURS[1], marker="^", label="hyperactivated")
+        x, y = treated[["pc1", "pc2"]].to_numpy(float).T
+        axes.scatter(x[~is_hyper], y[~is_hyper], 12, COLOURS[0], label="not hyperactivated")
+        axes.scatter(x[is_hyper], y[is_hyper], 22, COLOURS[1], marker="^", label="hyperactivated")
         for line in projection.boundary:
             axes.plot(*np.transpose(line), color="k", linewidth=0.8)
         first, second = projection.variance_percent

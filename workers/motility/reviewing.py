@@ -1,4 +1,4 @@
-"""Tracks that people have excluded or put back. A review names a head in one frame."""
+"""Apply reviews that exclude a track or put it back. Each names a point in one frame."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from workers.core.data import Findings, PointSelection, Setup, Tables
 from workers.core.errors import InputError
 from workers.core.interfaces import StoredInput
-from workers.core.reviews import Checked, Choice, Review, Reviews, found_at
+from workers.core.reviews import Checked, Choice, Review, Reviews, match_marks
 from workers.motility import MotilityParameters
 from workers.reports.overlays import GREY, SKY
 
@@ -23,7 +23,7 @@ def choices(_: Setup[MotilityParameters]) -> list[Choice]:
 
 
 class TrackPlacer:
-    """Ties a review to one track, where several share the point that it names."""
+    """Records which track a review means, if several tracks share the point that it names."""
 
     def __init__(self, stored: StoredInput) -> None:
         self._in_frame = cache(lambda frame: stored.points(PointSelection(frames=[frame])))
@@ -44,13 +44,13 @@ def placer(stored: StoredInput) -> TrackPlacer:
 
 
 def apply(tables: Tables, reviews: Reviews, _: Setup[MotilityParameters]) -> Tables:
-    """Of the points, only those in the frames that the reviews name are needed."""
+    """Flag the excluded tracks. `tables` needs only the points of the reviewed frames."""
     points, verdicts = tables["points"], {}
     frames = points.groupby(["file", "frame"]).indices if reviews else {}
-    for name, own in reviews.items():
-        for review in own:
-            here = points.iloc[frames.get((name, review.frame), [])]
-            if (track := _track_of(review, here)) is not None:
+    for name, file_reviews in reviews.items():
+        for review in file_reviews:
+            in_frame = points.iloc[frames.get((name, review.frame), [])]
+            if (track := _track_of(review, in_frame)) is not None:
                 verdicts[name, track] = review.value
     excluded = [key for key, value in verdicts.items() if value == EXCLUDE]
     return {n: _flagged(rows, excluded) if "track" in rows else rows for n, rows in tables.items()}
@@ -76,7 +76,7 @@ def _nearest(review: Review, points: pd.DataFrame) -> int | None:
         return None
     xy = points[["x", "y"]].to_numpy()
     _, nearest = KDTree(xy).query([review.x, review.y])
-    is_near = found_at([review], xy[[nearest]], np.array([review.size]))[0] == 0
+    is_near = match_marks([review], xy[[nearest]], np.array([review.size]))[0] == 0
     return int(nearest) if is_near else None
 
 

@@ -5,7 +5,7 @@ many times. Each track is weighted by the share of its video that it lasts, whic
 person would count in a typical frame.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import PurePosixPath
 
@@ -22,14 +22,14 @@ from workers.motility import LABELS, PROJECTION_FILE, MotilityParameters, plots
 
 
 def of_sample(tables: Tables) -> Tables:
-    """Without the control, unless there is nothing else."""
-    files = tables["videos"].loc[~tables["videos"]["control"], "file"]
-    kept = {name: tables[name] for name in ("tracks", "videos")}
-    return (
-        {name: rows[rows["file"].isin(files)] for name, rows in kept.items()}
-        if len(files)
-        else kept
-    )
+    """The tracks and videos without the control files, unless all files are controls."""
+    videos = tables["videos"]
+    files = videos.loc[~videos["control"], "file"]
+    return _of_files(tables, files if len(files) else videos["file"])
+
+
+def _of_files(tables: Tables, files: Iterable[str]) -> Tables:
+    return {name: tables[name][tables[name]["file"].isin(files)] for name in ("tracks", "videos")}
 
 
 def weights(tables: Tables) -> "pd.Series[float]":
@@ -68,7 +68,7 @@ def figures(tables: Tables, setup: Setup[MotilityParameters]) -> list[Figure]:
 
 
 def hyperactivated(tables: Tables) -> Figure:
-    """Of all cells. Motile tracks too short to classify are taken to be like the others."""
+    """The share of all cells. Motile tracks too short to classify are assumed to be typical."""
     tracks, weight = tables["tracks"], weights(tables)
     flags, motile = tracks["hyperactivated"].astype("boolean"), tracks["grade"] != "d"
     assessed = flags.notna().groupby(tracks["file"]).any().all()
@@ -79,19 +79,19 @@ def hyperactivated(tables: Tables) -> Figure:
 
 
 def _share(key: str, label: str, count: float, cells: float, weight: "pd.Series[float]") -> Figure:
-    """The longest track counts as one cell, also where no track lasts the whole recording."""
+    """A percentage and its interval. Weights are scaled so that the longest track is one cell."""
     unit = float(weight.max()) if len(weight) else 1
     return share(key, label, min(count, cells) / unit, cells / unit)
 
 
 def _concentration(cells: float, videos: pd.DataFrame, parameters: MotilityParameters) -> Figure:
-    about = "concentration", "Concentration"
+    names = "concentration", "Concentration"
     if not parameters.depth or videos["area_um2"].isna().any() or videos.empty:
-        return Figure(*about, None, "million/mL")
-    each = 1e6 * parameters.dilution / (float(videos["area_um2"].sum()) * parameters.depth)
+        return Figure(*names, None, "million/mL")
+    per_cell = 1e6 * parameters.dilution / (float(videos["area_um2"].sum()) * parameters.depth)
     bounds = gammaincinv(cells, 0.025) if cells else 0, gammaincinv(cells + 1, 0.975)
-    low, high = (round(float(bound) * each, 2) for bound in bounds)
-    return Figure(*about, round(cells * each, 2), "million/mL", (low, high))
+    low, high = (round(float(bound) * per_cell, 2) for bound in bounds)
+    return Figure(*names, round(cells * per_cell, 2), "million/mL", (low, high))
 
 
 def findings(finished: Finished, setup: Setup[MotilityParameters]) -> Findings:
@@ -116,7 +116,7 @@ def findings(finished: Finished, setup: Setup[MotilityParameters]) -> Findings:
 
 
 def _by_condition(finished: Finished) -> Findings:
-    """Hyperactivation in each condition, such as a viscosity. Files in one folder are one."""
+    """Hyperactivation in each condition, such as a viscosity. A folder of files is a condition."""
     tables, videos = finished.tables, finished.tables["videos"]
     classified = finished.predicted["tracks"].dropna(subset="hyperactivated")["file"]
     if (videos := videos[videos["file"].isin(classified)]).empty:
@@ -125,16 +125,13 @@ def _by_condition(finished: Finished) -> Findings:
     folders = {name: str(PurePosixPath(name).parent) for name in treated}
     conditions = dict.fromkeys(videos.loc[videos["control"], "file"], "Control")
     conditions |= folders if len(set(folders.values())) > 1 else {name: name for name in treated}
-    saved = finished.folder / PROJECTION_FILE  # results before version 0.4 have none
-    projection = (
-        plots.Projection.model_validate_json(saved.read_bytes()) if saved.exists() else None
-    )
+    saved, projection = finished.folder / PROJECTION_FILE, None
+    if saved.exists():  # results before version 0.4 have none
+        projection = plots.Projection.model_validate_json(saved.read_bytes())
     rows = []
     for condition in dict.fromkeys(conditions.values()):
         files = [name for name in conditions if conditions[name] == condition]
-        figure = hyperactivated(
-            {n: tables[n][tables[n]["file"].isin(files)] for n in ("tracks", "videos")}
-        )
+        figure = hyperactivated(_of_files(tables, files))
         control = projection.control_percent[files[0]] if projection else None
         rows.append((condition, figure.value, *(figure.interval or (None, None)), control))
     headings = ["Hyperactivated (%)", "95% CI from", "to", "Motile control at that sampling (%)"]
@@ -153,25 +150,25 @@ def _by_condition(finished: Finished) -> Findings:
 def notes(tables: Tables, parameters: MotilityParameters) -> list[str]:
     videos = tables["videos"]
     rates = ", ".join(f"{fps:.3g}" for fps in sorted({float(f"{n:.3g}") for n in videos["fps"]}))
-    found = [
+    texts = [
         "Speeds and ratios are medians over motile cells. They depend on the frame rate, "
         f"here {rates} frames a second."
     ]
     if 0 < videos["control"].sum() < len(videos):
-        found.append("The figures leave out the control, which has its own rows under By file.")
+        texts.append("The figures leave out the control, which has its own rows under By file.")
     if (cells := weights(of_sample(tables)).sum()) < 200:
-        found.append(f"About {cells:.0f} cells were in view. WHO asks for 200: add more fields.")
+        texts.append(f"About {cells:.0f} cells were in view. WHO asks for 200: add more fields.")
     if parameters.species != "human":
-        found.append("Grades use WHO's limits, which were set for human sperm.")
+        texts.append("Grades use WHO's limits, which were set for human sperm.")
     if (drift := videos["drift_um_s"].max()) >= 1:
-        found.append(f"Drift of up to {drift:.0f} µm/s was removed before scoring.")
+        texts.append(f"Drift of up to {drift:.0f} µm/s was removed before scoring.")
     if (videos["area_um2"].notna() & videos["drift_um_s"].isna()).any():
-        found.append(
+        texts.append(
             "Some videos show too few lifeless objects to tell drift, so none was removed."
         )
     if branches := videos["branch_points"].sum():
-        found.append(f"Some tracks split. {branches} points on their side branches were left out.")
-    return found
+        texts.append(f"Some tracks split. {branches} points on their side branches were left out.")
+    return texts
 
 
 def exported(tables: Tables) -> Tables:
@@ -182,11 +179,8 @@ def rules(summary: Summary) -> Rules:
     """Kinematics depend on the frame rate, and hyperactivation on what it was judged against."""
     settings = summary.parameters
     reference = "model" if settings["model"] else "control" if settings["control"] else "gate"
-    return {
-        "fps": _frame_rates(summary),
-        "smoothing": settings["smoothing"],
-        "reference": reference,
-    }
+    rates = _frame_rates(summary)
+    return {"fps": rates, "smoothing": settings["smoothing"], "reference": reference}
 
 
 def _frame_rates(summary: Summary) -> list[float]:
@@ -195,9 +189,8 @@ def _frame_rates(summary: Summary) -> list[float]:
         return []
     files = (file for file in summary.files if file.file not in summary.parameters["control"])
     rates = sorted(file.figures.get("fps") or fps for file in files) or [fps]
-    return sorted(
-        {float(f"{rate:.2g}") for rate in (rates if rates[-1] > 1.05 * rates[0] else [fps])}
-    )
+    is_mixed = rates[-1] > 1.05 * rates[0]
+    return sorted({float(f"{rate:.2g}") for rate in (rates if is_mixed else [fps])})
 
 
 def preparation(_summary: Summary, _figure: str) -> Rules:

@@ -1,4 +1,4 @@
-"""Which files are inputs to an analysis, and what the tables call them."""
+"""Find the inputs of an analysis among files and folders, and give each its name in the tables."""
 
 import hashlib
 from collections import defaultdict
@@ -16,7 +16,7 @@ from workers.formats.names import in_natural_order, is_clutter
 
 _NOTES = frozenset({".db", ".docx", ".html", ".ini", ".log", ".md", ".npy", ".pdf", ".safetensors"})
 _DOCUMENTS = ("readme", "license", "licence", "copying")
-_KNOWN = _NOTES.union(*(each.suffixes | each.table_suffixes for each in ANALYSES.values()))
+_KNOWN = _NOTES.union(*(kind.suffixes | kind.table_suffixes for kind in ANALYSES.values()))
 
 
 def slide_folder(name: str) -> str | None:
@@ -32,17 +32,17 @@ def standalone(names: Sequence[str]) -> list[str]:
 
 
 def suited(analysis: AnyAnalysis, names: Sequence[str], labelled: bool = False) -> list[str]:
-    """What to analyse among a folder's files or, if `labelled`, what to learn from.
+    """The file names to analyse or, if `labelled`, to learn from.
 
-    A file of no known kind is tried, so that it is refused aloud and never silently missed.
+    A file of an unknown type is included, so that it is refused with a message and not skipped.
     """
 
-    def having(suffixes: Collection[str]) -> set[str]:
+    def with_suffix(suffixes: Collection[str]) -> set[str]:
         return {name for name in names if PurePosixPath(name).suffix.lower() in suffixes}
 
     names = [name for name in names if PurePosixPath(name).stem.lower() not in _DOCUMENTS]
-    chosen = analysis.narrow(set(names) - having(_KNOWN - analysis.suffixes), names)
-    chosen |= having(analysis.table_suffixes) if labelled else set()
+    chosen = analysis.narrow(set(names) - with_suffix(_KNOWN - analysis.suffixes), names)
+    chosen |= with_suffix(analysis.table_suffixes) if labelled else set()
     return [name for name in names if name in chosen]
 
 
@@ -54,10 +54,10 @@ def members(analysis: AnyAnalysis, path: Path) -> list[Path]:
 
 
 def stamp_of(paths: Sequence[Path]) -> str:
-    """Text that any write to these files changes. It is far quicker to get than a checksum.
+    """A digest of the files' metadata, which any write changes. It is far quicker than a checksum.
 
-    Its first half digests their names, sizes and modification times, which a moved folder keeps.
-    Its second half digests their status-change times, which even a copy that keeps times changes.
+    The first half covers names, sizes and modification times, which survive moving the folder. The
+    second covers status-change times, which differ even after a copy that preserves times.
     """
     states = [(path.name, path.stat()) for path in sorted(paths)]
     halves = (
@@ -76,7 +76,7 @@ def present_stamp(analysis: AnyAnalysis, path: Path) -> str | None:
 
 
 def bundled(analysis: AnyAnalysis, sources: Sequence[Input]) -> list[Input]:
-    """Numbered frames become one input, called by their folder if it holds no other."""
+    """Join numbered frames into one input. The first in a folder takes the folder's name."""
     kept: list[Input] = []
     taken: set[Path] = set()
     named = {source.path for source in sources}
@@ -89,13 +89,13 @@ def bundled(analysis: AnyAnalysis, sources: Sequence[Input]) -> list[Input]:
             problem = f"Only {count} of its {len(frames)} frames are chosen. Choose all of them, "
             source = replace(source, problem=problem + "or keep those in a folder of their own.")
         folder = source.name.rpartition("/")[0]
-        is_alone = frames and folder and all(each.name != folder for each in kept)
-        kept.append(replace(source, name=folder) if is_alone else source)
+        takes_folder_name = frames and folder and all(other.name != folder for other in kept)
+        kept.append(replace(source, name=folder) if takes_folder_name else source)
     return kept
 
 
 def without_shared_folder(names: Sequence[str]) -> list[str]:
-    """Uploads that all came in one folder are called by their path under it."""
+    """Remove the top folder from the names, if they all have the same one."""
     folders = {name.partition("/")[0] if "/" in name else None for name in names}
     if len(folders) != 1 or None in folders:
         return list(names)
@@ -105,9 +105,9 @@ def without_shared_folder(names: Sequence[str]) -> list[str]:
 def gather(
     analysis: AnyAnalysis, typed: Sequence[str], scratch: Path, labelled: bool = False
 ) -> list[tuple[set[str], Input]]:
-    """The inputs that a command line names, each once, with the arguments that named it."""
+    """The inputs that the `typed` paths name, each once, with the paths that named it."""
 
-    def source(name: str, path: Path, problem: str | None = None) -> Input:
+    def new_input(name: str, path: Path, problem: str | None = None) -> Input:
         printable = name.encode(errors="backslashreplace").decode()
         return Input(printable, path, scratch / uuid4().hex, problem=problem)
 
@@ -118,51 +118,56 @@ def gather(
             if not path.is_dir():
                 archives.unpack(path, folder := scratch / uuid4().hex)
         except InputError as error:
-            return [source(name, path, str(error))]
+            return [new_input(name, path, str(error))]
         inside = [
             file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()
         ]
-        found = []
-        for inner in suited(analysis, standalone(inside), labelled):
-            if archives.is_zip(inner) and folder == path:
-                packed = expand(inner, folder / inner)
-                found += [
-                    replace(e, name=e.name if e.name == inner else f"{inner}/{e.name}")
-                    for e in packed
+        sources = []
+        for relative in suited(analysis, standalone(inside), labelled):
+            if archives.is_zip(relative) and folder == path:
+                packed = expand(relative, folder / relative)
+                sources += [
+                    replace(
+                        member,
+                        name=member.name
+                        if member.name == relative
+                        else f"{relative}/{member.name}",
+                    )
+                    for member in packed
                 ]
             else:
-                found.append(source(inner, folder / inner))
-        if not found:
-            return [source(name, path, f"It holds no {analysis.input_noun}. Name another.")]
-        found = bundled(analysis, found)
-        is_whole = folder != path or analysis.frames(found[0].path)
-        return [replace(found[0], name=name)] if len(found) == 1 and is_whole else found
+                sources.append(new_input(relative, folder / relative))
+        if not sources:
+            return [new_input(name, path, f"It holds no {analysis.input_noun}. Name another.")]
+        sources = bundled(analysis, sources)
+        is_one_input = folder != path or analysis.frames(sources[0].path)
+        return [replace(sources[0], name=name)] if len(sources) == 1 and is_one_input else sources
 
-    def named(text: str) -> Iterator[Input]:
+    def inputs_at(text: str) -> Iterator[Input]:
         path = Path(text)
         if path.is_dir() and (slide := path.parent / f"{path.name}.mrxs").is_file():
             text, path = str(slide), slide
         if path.is_dir() or (archives.is_zip(text) and path.is_file()):
             yield from expand(text, path)
             return
-        yield source(text, path)
+        yield new_input(text, path)
         if labelled and path.is_file():
             for other in sorted(path.parent.iterdir()):
                 if other.stem == path.stem and other.suffix.lower() in analysis.table_suffixes:
-                    yield source(str(other), other)
+                    yield new_input(str(other), other)
 
-    found: dict[Path, Input] = {}
+    by_path: dict[Path, Input] = {}
     origins: dict[Path, list[str]] = defaultdict(list)
     for text in dict.fromkeys(typed):
-        for each in named(text):
-            origins[found.setdefault(each.path.resolve(), each).path].append(text)
-    sources = bundled(analysis, list(found.values()))
-    if len({each.name for each in sources}) < len(sources):  # two folders hold the same names
-        sources = [_under(origins[each.path][0], each) for each in sources]
-    return [(set(origins[each.path]), each) for each in sources]
+        for source in inputs_at(text):
+            origins[by_path.setdefault(source.path.resolve(), source).path].append(text)
+    sources = bundled(analysis, list(by_path.values()))
+    if len({source.name for source in sources}) < len(sources):  # two folders hold the same names
+        sources = [_with_folder(origins[source.path][0], source) for source in sources]
+    return [(set(origins[source.path]), source) for source in sources]
 
 
-def _under(typed: str, source: Input) -> Input:
+def _with_folder(typed: str, source: Input) -> Input:
     if Path(typed) == source.path or typed == source.name:
         return source
     return replace(source, name=f"{typed.rstrip('/')}/{source.name}")

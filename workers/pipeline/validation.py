@@ -18,7 +18,7 @@ _SMALL_PIXELS = 80_000_000
 
 
 def problem_with(path: Path) -> str | None:
-    """A quick look, for when a file arrives: what would stop any analysis of it, or None."""
+    """Check a new file quickly. Return why no analysis could read it, or None."""
     try:
         _check(path)
     except InputError as error:
@@ -84,7 +84,7 @@ def _check_picture(path: Path) -> None:
             with tifffile.TiffFile(path) as tiff:
                 pages = (tiff.pages[0], tiff.pages[-1])
                 ends = [map(sum, zip(p.dataoffsets, p.databytecounts, strict=True)) for p in pages]
-                if max(max(each) for each in ends) > path.stat().st_size:
+                if max(map(max, ends)) > path.stat().st_size:
                     raise damaged
             return
         with Image.open(path, formats=["BMP", "PNG", "JPEG"]) as image:

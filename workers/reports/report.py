@@ -30,13 +30,17 @@ def report_html(
         title=analysis.title_for(action),
         summary=summary,
         settings=settings_of(analysis.parameters_for(action)),
-        pictures={name: inline(as_jpeg(each.image), "jpeg") for name, each in pictures.items()},
-        legend={key: colour for each in pictures.values() for key, colour in each.legend.items()},
+        pictures={
+            name: inline(as_jpeg(overlay.image), "jpeg") for name, overlay in pictures.items()
+        },
+        legend={
+            key: colour for overlay in pictures.values() for key, colour in overlay.legend.items()
+        },
         address=lambda name: inline(files[name](), "png" if name.endswith("png") else "jpeg"),
     )
     return page.encode()
 
 
 def inline(content: bytes, kind: str) -> str:
-    """An address that holds the picture itself."""
+    """A `data:` URL that holds the image."""
     return f"data:image/{kind};base64,{b64encode(content).decode()}"

@@ -1,4 +1,4 @@
-"""The one writer of result tables."""
+"""Write result tables as CSV, or convert them for display."""
 
 import json
 import re
@@ -21,11 +21,11 @@ def as_shown(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def csv_file(rows: pd.DataFrame, digits: int | None = None) -> bytes:
-    form = f"%.{digits}g" if digits else None
+    float_format = f"%.{digits}g" if digits else None
     rows = _for_csv(rows)
-    if not form:  # Python writes a float twice as fast as NumPy does
+    if not float_format:  # Python writes a float twice as fast as NumPy does
         rows = rows.astype(dict.fromkeys(rows.select_dtypes("float64"), object))
-    rows.to_csv(content := BytesIO(), index=False, lineterminator="\n", float_format=form)
+    rows.to_csv(content := BytesIO(), index=False, lineterminator="\n", float_format=float_format)
     return content.getvalue()
 
 
@@ -39,14 +39,16 @@ def as_csv(rows: pd.DataFrame) -> str:
     ).to_csv(index=False, lineterminator="\n")
 
 
-def _defused(texts: "pd.Series[str]") -> "pd.Series[str]":
+def _escape_formulas(texts: "pd.Series[str]") -> "pd.Series[str]":
     risky = [text for text in texts.dropna().unique() if re.match(r"\s*[=+\-@]|[\t\r]", text)]
     return texts.mask(texts.isin(risky), "'" + texts) if risky else texts
 
 
 def _for_csv(rows: pd.DataFrame) -> pd.DataFrame:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    texts = {column: _defused(rows[column]) for column in rows.columns[rows.dtypes == "str"]}
+    texts = {
+        column: _escape_formulas(rows[column]) for column in rows.columns[rows.dtypes == "str"]
+    }
     flags = {
         str(column): values.astype("string").str.lower()
         for column, values in rows.select_dtypes("boolean").items()

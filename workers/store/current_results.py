@@ -22,8 +22,8 @@ IS_CURRENT = (Job.standing == "latest") & Job.series.is_not(None)
 
 
 def newest(session: Session, sample_id: int, kind: str) -> Job | None:
-    own = select(Job).filter_by(sample_id=sample_id, kind=kind).options(defer(Job.summary))
-    return session.scalar(own.where(IS_NEWEST))
+    jobs = select(Job).filter_by(sample_id=sample_id, kind=kind).options(defer(Job.summary))
+    return session.scalar(jobs.where(IS_NEWEST))
 
 
 def with_newest(samples: Select[Sample], kind: str) -> Select[Sample, Job]:
@@ -35,8 +35,8 @@ def with_newest(samples: Select[Sample], kind: str) -> Select[Sample, Job]:
 def refresh(session: Session, sample_id: int) -> None:
     """Set the standing of the sample's jobs. The caller holds the sample's lock."""
     session.flush()
-    own = select(Job).filter_by(sample_id=sample_id).options(defer(Job.summary)).order_by(Job.id)
-    if not (jobs := session.scalars(own).all()):
+    query = select(Job).filter_by(sample_id=sample_id).options(defer(Job.summary)).order_by(Job.id)
+    if not (jobs := session.scalars(query).all()):
         return
     sample, items = session.get_one(Sample, sample_id), contents(session, sample_id)
     last = {job.kind: job for job in jobs}
@@ -51,20 +51,21 @@ def refresh(session: Session, sample_id: int) -> None:
 
 
 def refresh_after_arrival(session: Session, sample_id: int) -> None:
-    """A new file cannot make a job current again, so only a folder's first file costs a refresh."""
+    """Refresh only if a job is still `latest`, as a new file cannot make a job current again."""
     if session.scalar(select(Job.id).filter_by(sample_id=sample_id, standing="latest").limit(1)):
         refresh(session, sample_id)
 
 
 def first_change(job: Job, items: Sequence[Item]) -> str | None:
-    """A sentence on a difference that takes a new analysis, or None if there is none.
+    """A sentence on the first change of files that outdates the job, or None if there is none.
 
-    A file that was there when the job began, and was not chosen for it, makes no difference.
+    A file that was there when the job began, and was not chosen for it, does not count.
     """
-    held, used = {item.file.id for item in items}, {each.file_id for each in job.inputs}
-    if gone := next((each for each in job.inputs if each.file_id not in held), None):
+    present = {item.file.id for item in items}
+    analysed = {source.file_id for source in job.inputs}
+    if gone := next((source for source in job.inputs if source.file_id not in present), None):
         return f"{gone.name} has been removed or replaced since this analysis began."
-    relevant = used | {item.file.id for item in suitable(ANALYSES[job.kind], items)}
+    relevant = analysed | {item.file.id for item in suitable(ANALYSES[job.kind], items)}
     for item in items:
         if item.changed_at > job.created_at and item.file.id in relevant:
             return f"{item.file.name} has been added or changed since this analysis began."
@@ -72,9 +73,9 @@ def first_change(job: Job, items: Sequence[Item]) -> str | None:
 
 
 def _first_missing(job: Job, items: Sequence[Item]) -> str | None:
-    used = {each.file_id for each in job.inputs}
+    analysed = {source.file_id for source in job.inputs}
     for item in (item for item in items if item.file.presence in LACKING):
-        if item.file.id in used or item.changed_at > job.created_at:
+        if item.file.id in analysed or item.changed_at > job.created_at:
             return f"{item.file.name}: {ABSENCES[item.file.presence]}"
     return None
 

@@ -1,4 +1,4 @@
-"""Where things lie in the data folder."""
+"""The layout of the data folder."""
 
 import shutil
 from dataclasses import dataclass
@@ -44,19 +44,20 @@ class Disk:
         return self.results(job.id) / str(job.results_folder)
 
     def model(self, name: str, maker: Job | None) -> Path:
-        """Where the model `job-ID` is. One that results depend on outlives the job that made it."""
+        """The path of the model `job-ID`. If its job was deleted, results use a kept copy."""
         if maker is None:
             return self.root / "models" / name
         return self.finished(maker) / ANALYSES[maker.kind].model_file
 
-    def input(self, used: JobInput) -> Input:
-        """Its `problem` is set if the database knows that the file is not there."""
-        calibration = Calibration.model_validate(used.calibration) if used.calibration else None
-        if (file := used.file) is None:
+    def input(self, job_input: JobInput) -> Input:
+        """The input to analyse. Its `problem` is set if the database knows the file is gone."""
+        name, stored = job_input.name, job_input.calibration
+        calibration = Calibration.model_validate(stored) if stored else None
+        if (file := job_input.file) is None:
             nowhere = self.root / "removed"
-            return Input(used.name, nowhere, nowhere, problem=_REMOVED, calibration=calibration)
-        about = used.name, self.path(file), self.cache(file), used.subject
-        return Input(*about, problem=ABSENCES.get(file.presence), calibration=calibration)
+            return Input(name, nowhere, nowhere, problem=_REMOVED, calibration=calibration)
+        path, cache, problem = self.path(file), self.cache(file), ABSENCES.get(file.presence)
+        return Input(name, path, cache, job_input.subject, problem=problem, calibration=calibration)
 
 
 def discard(path: Path) -> None:

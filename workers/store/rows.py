@@ -20,12 +20,12 @@ _BATCH_ROWS, _LAST_FRAME = 50_000, 2**31 - 1
 
 
 def as_records(tables: Tables, job_id: int, part_id: int) -> Records:
-    """Rows ready to insert. Make them before the transaction begins."""
+    """Convert tables to rows to insert. Call it before the transaction, to keep that short."""
     records = {}
     for name, rows in tables.items():
         columns = [_values(column) for _, column in rows.items()]
-        owned = zip(repeat(job_id), repeat(part_id), *columns, strict=False)
-        records[name] = ["job_id", "part_id", *rows.columns], list(owned)
+        values = zip(repeat(job_id), repeat(part_id), *columns, strict=False)
+        records[name] = ["job_id", "part_id", *rows.columns], list(values)
     return records
 
 
@@ -35,7 +35,7 @@ def _values(column: "pd.Series[Any]") -> list[Any]:
 
 
 def add_rows(connection: Connection, records: Records) -> None:
-    """Straight through the driver, which is several times as fast for a video's points."""
+    """Insert through the database driver, which is several times as fast as SQLAlchemy."""
     for name, (columns, rows) in records.items():
         target = f"{name} ({', '.join(map(connection.dialect.identifier_preparer.quote, columns))})"
         if rows and connection.dialect.name == "sqlite":
@@ -109,7 +109,7 @@ def _read(
     query = query if file is None else query.where(table.c.file == file)
     batches = []
     with session.connection().execute(query.order_by(table.c.part_id, table.c.id)) as result:
-        # In batches, as rows take several times the memory while they are Python objects.
+        # Fetch in batches, because rows take several times the memory as Python objects.
         while rows := result.cursor.fetchmany(_BATCH_ROWS):
             batches.append(join(schema, [{name: pd.DataFrame(rows, columns=list(result.keys()))}]))
     return pd.concat([batch[name] for batch in batches or [join(schema, [])]], ignore_index=True)

@@ -15,20 +15,17 @@ from workers.store.disk import Disk
 from workers.store.tables import JobInput
 
 
-def source_of(disk: Disk, analysis: AnyAnalysis, used: JobInput) -> Input:
+def source_of(disk: Disk, analysis: AnyAnalysis, job_input: JobInput) -> Input:
     """The input, with a `problem` if its file does not hold what was analysed."""
-    source, file = disk.input(used), used.file
-    if source.problem or used.error or not file:
+    source, file = disk.input(job_input), job_input.file
+    if source.problem or job_input.error or not file:
         return source
     if not source.path.is_file():
         return replace(source, problem="It is no longer where it was analysed. Put it back.")
-    if not file.origin or (stamp := present_stamp(analysis, source.path)) == used.stamp:
+    if not file.origin or (stamp := present_stamp(analysis, source.path)) == job_input.stamp:
         return source
-    is_known = file.pickup and file.pickup.sha256 and file.pickup.has_stamp(stamp)
-    checksum = (
-        file.pickup.sha256 if file.pickup and is_known else checksum_at(analysis, source, stamp)
-    )
-    if checksum == used.sha256:
+    recorded = file.pickup.sha256 if file.pickup and file.pickup.has_stamp(stamp) else None
+    if (recorded or checksum_at(analysis, source, stamp)) == job_input.sha256:
         return source
     return replace(source, problem="It has been changed since it was analysed.")
 
@@ -39,7 +36,7 @@ def source_of(disk: Disk, analysis: AnyAnalysis, used: JobInput) -> Input:
     lock=Lock(),
 )
 def checksum_at(analysis: AnyAnalysis, source: Input, _stamp: str | None) -> str | None:
-    """A file is read once for each stamp. One that cannot be read has no checksum."""
+    """The input's checksum, or None if it cannot be read. It is read once for each stamp."""
     try:
         return checksum_of(analysis, source, unwatched)
     except (InputError, OSError):

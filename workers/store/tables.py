@@ -40,7 +40,7 @@ LACKING: tuple[Presence, ...] = ("awaited", "missing")
 
 
 def utc_now() -> datetime:
-    """Times are stored as UTC without a zone, which both databases keep alike."""
+    """The time in UTC, without a zone, which SQLite and PostgreSQL store in the same way."""
     return datetime.now(UTC).replace(tzinfo=None)
 
 
@@ -52,7 +52,7 @@ Id = Annotated[int, mapped_column(primary_key=True)]
 Created = Annotated[datetime, mapped_column(default=utc_now)]
 
 
-def _owner(table: str) -> Mapped[int]:
+def _parent_id(table: str) -> Mapped[int]:
     return mapped_column(ForeignKey(f"{table}.id", ondelete="CASCADE"), index=True)
 
 
@@ -78,12 +78,12 @@ class Base(DeclarativeBase):
 
 
 # Ids name folders and addresses, so SQLite must not give a deleted row's id to a new one.
-_NEW_IDS = {"sqlite_autoincrement": True}
+_NO_ID_REUSE = {"sqlite_autoincrement": True}
 
 
 class User(Base):
     __tablename__ = "users"
-    __table_args__ = _NEW_IDS
+    __table_args__ = _NO_ID_REUSE
     id: Mapped[Id]
     name: Mapped[str] = mapped_column(unique=True)
     password_hash: Mapped[str]
@@ -94,9 +94,9 @@ class User(Base):
 
 class Token(Base):
     __tablename__ = "tokens"
-    __table_args__ = _NEW_IDS
+    __table_args__ = _NO_ID_REUSE
     id: Mapped[Id]
-    user_id: Mapped[int] = _owner("users")
+    user_id: Mapped[int] = _parent_id("users")
     label: Mapped[str]
     sha256: Mapped[str] = mapped_column(unique=True)
     created_at: Mapped[Created]
@@ -107,7 +107,7 @@ class Login(Base):
 
     __tablename__ = "logins"
     sha256: Mapped[str] = mapped_column(primary_key=True)
-    user_id: Mapped[int] = _owner("users")
+    user_id: Mapped[int] = _parent_id("users")
     created_at: Mapped[Created]
 
 
@@ -119,7 +119,7 @@ class SetupLink(Base):
 
 
 class LoginAttempt(Base):
-    """One that has not succeeded. The name is hashed, since people type passwords there."""
+    """A login that has not succeeded. The name is hashed, since people type passwords there."""
 
     __tablename__ = "login_attempts"
     id: Mapped[Id]
@@ -129,10 +129,10 @@ class LoginAttempt(Base):
 
 
 class Event(Base):
-    """A line of the audit log. It holds names, not keys, so that it outlives what it is about."""
+    """A line of the audit log. It holds names, not keys, so that it outlives deleted records."""
 
     __tablename__ = "events"
-    __table_args__ = _NEW_IDS
+    __table_args__ = _NO_ID_REUSE
     id: Mapped[Id]
     user: Mapped[str]
     action: Mapped[str]
@@ -141,12 +141,12 @@ class Event(Base):
 
 
 class Service(Base):
-    """A pool of workers, or a scheduler, and when it last said that it lives."""
+    """A pool of workers or a scheduler, with the time of its last heartbeat."""
 
     __tablename__ = "services"
     name: Mapped[str] = mapped_column(primary_key=True)
     queues: Mapped[list[str]] = mapped_column(JSON)
-    """A scheduler has none."""
+    """The queues that a pool serves. A scheduler has none."""
     about: Mapped[str]
     seen_at: Mapped[float]
 
@@ -155,14 +155,14 @@ class Root(Base):
     """A folder under which schedules may read."""
 
     __tablename__ = "roots"
-    __table_args__ = _NEW_IDS
+    __table_args__ = _NO_ID_REUSE
     id: Mapped[Id]
     path: Mapped[str] = mapped_column(unique=True)
 
 
 class Study(Base):
     __tablename__ = "studies"
-    __table_args__ = _NEW_IDS
+    __table_args__ = _NO_ID_REUSE
     id: Mapped[Id]
     name: Mapped[str]
     is_open: Mapped[bool] = mapped_column(default=False, server_default=false())
@@ -184,9 +184,9 @@ class Schedule(Base):
     """A watched folder, whose files are analysed at night."""
 
     __tablename__ = "schedules"
-    __table_args__ = _NEW_IDS
+    __table_args__ = _NO_ID_REUSE
     id: Mapped[Id]
-    study_id: Mapped[int] = _owner("studies")
+    study_id: Mapped[int] = _parent_id("studies")
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
     folder: Mapped[str]
     kind: Mapped[str]
@@ -195,7 +195,7 @@ class Schedule(Base):
     email: Mapped[str]
     is_paused: Mapped[bool] = mapped_column(default=False)
     notes: Mapped[list[str]] = mapped_column(JSON, default=list)
-    """What the last look at the folder found waiting or wrong."""
+    """Sentences on the files that were waiting or faulty at the last scan of the folder."""
     reported_at: Mapped[Created]
     study: Mapped[Study] = relationship()
 
@@ -209,27 +209,27 @@ class Pickup(Base):
 
     __tablename__ = "pickups"
     id: Mapped[Id]
-    study_id: Mapped[int] = _owner("studies")
+    study_id: Mapped[int] = _parent_id("studies")
     kind: Mapped[str]
     path: Mapped[str]
     stamp: Mapped[str]
-    """See `workers.pipeline.running.inputs.stamp_of`."""
+    """See `workers.pipeline.inputs.stamp_of`."""
     sha256: Mapped[str | None]
-    """Of the content that had this stamp, once an analysis has read it."""
+    """The checksum of the content that had this stamp, once an analysis has read it."""
     file_id: Mapped[int | None] = mapped_column(
         ForeignKey("files.id", ondelete="SET NULL"), index=True
     )
 
     def has_stamp(self, stamp: str | None) -> bool:
-        """A stored stamp may hold only the first half, and is then compared by that alone."""
+        """Whether the file is unchanged. If only a stamp's first half is stored, that decides."""
         return bool(self.stamp and stamp and stamp.startswith(self.stamp))
 
 
 class Sample(Base):
     __tablename__ = "samples"
-    __table_args__ = _NEW_IDS
+    __table_args__ = _NO_ID_REUSE
     id: Mapped[Id]
-    study_id: Mapped[int] = _owner("studies")
+    study_id: Mapped[int] = _parent_id("studies")
     name: Mapped[str]
     species: Mapped[str]
     subject: Mapped[str] = mapped_column(default="")
@@ -238,8 +238,8 @@ class Sample(Base):
     simulated: Mapped[bool] = mapped_column(default=False)
     schedule_id: Mapped[int | None] = mapped_column(ForeignKey("schedules.id", ondelete="SET NULL"))
     watched: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
-    """What its schedule last said: its `kind`, `folder` and `parameters`, and the sample's `name`,
-    `subject` and `group`. Only a change is applied, so that an edit in the portal stays."""
+    """The values that its schedule last applied: `kind`, `folder`, `parameters`, `name`, `subject`
+    and `group`. Only a value that changes is applied again, so that an edit in the portal stays."""
     problem: Mapped[str | None]
     """Why its schedule cannot tell which files it has."""
     created_at: Mapped[Created]
@@ -249,19 +249,19 @@ class Sample(Base):
 class File(Base):
     __tablename__ = "files"
     # A whole file stays while the upload that will replace it is under way.
-    __table_args__ = (UniqueConstraint("sample_id", "folded_name", "complete"), _NEW_IDS)
+    __table_args__ = (UniqueConstraint("sample_id", "folded_name", "complete"), _NO_ID_REUSE)
     id: Mapped[Id]
-    sample_id: Mapped[int] = _owner("samples")
+    sample_id: Mapped[int] = _parent_id("samples")
     name: Mapped[str]
     """Its path in the sample's folder."""
     folded_name: Mapped[str]
-    """The same as a file system that ignores case and accent encoding sees it."""
+    """The name with letter case and accent encoding normalised, to detect clashes."""
     size: Mapped[int] = mapped_column(BigInteger)
     complete: Mapped[bool] = mapped_column(default=False)
     problem: Mapped[str | None]
     """What was found wrong with it when it arrived."""
     origin: Mapped[str | None]
-    """Where it is read in place, if it was not uploaded. It is never changed or deleted there."""
+    """The path of a watched file, which is read in place and never changed. None for an upload."""
     presence: Mapped[Presence] = mapped_column(default="present", server_default="present")
     position: Mapped[int | None]
     """Its place in the order, if a sample sheet lists it."""
@@ -269,26 +269,29 @@ class File(Base):
     """Whether it was uploaded to take the place of a file with other content."""
     created_at: Mapped[Created]
     changed_at: Mapped[Created]
-    """Jobs from before this time do not know the file as it is now."""
+    """When its content last changed. A job that began earlier is outdated."""
     sample: Mapped[Sample] = relationship()
     pickup: Mapped[Pickup | None] = relationship(passive_deletes="all")
 
 
 class Job(Base):
     __tablename__ = "jobs"
-    __table_args__ = (Index(None, "study_id", "kind", "standing", "series", "sample_id"), _NEW_IDS)
+    __table_args__ = (
+        Index(None, "study_id", "kind", "standing", "series", "sample_id"),
+        _NO_ID_REUSE,
+    )
     id: Mapped[Id]
-    study_id: Mapped[int] = _owner("studies")
+    study_id: Mapped[int] = _parent_id("studies")
     sample_id: Mapped[int | None] = mapped_column(
         ForeignKey("samples.id", ondelete="CASCADE"), index=True
     )
-    """Training and evaluation belong to the whole study."""
+    """None for training and evaluation, which belong to the whole study."""
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
     kind: Mapped[str]
     action: Mapped[Action]
     parameters: Mapped[dict[str, Any]] = mapped_column(JSON)
     priority: Mapped[int] = mapped_column(default=0)
-    """Lower goes first."""
+    """Jobs with a lower number run first."""
     night: Mapped[str | None]
     """The window that it waits for, if it is batch work."""
     open_until: Mapped[float | None]
@@ -306,7 +309,7 @@ class Job(Base):
     provenance: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
     """The `Provenance` of a sample's result."""
     series: Mapped[str | None]
-    """Its `series_key`, by which a query finds the totals that may be compared."""
+    """The provenance's `series_key`. Totals with the same key may be compared."""
     standing: Mapped[Standing] = mapped_column(default="latest", server_default="latest")
     change: Mapped[str | None]
     """A sentence that says why it is outdated."""
@@ -319,9 +322,9 @@ class Job(Base):
 
 class JobInput(Base):
     __tablename__ = "job_inputs"
-    __table_args__ = (UniqueConstraint("job_id", "name"), _NEW_IDS)
+    __table_args__ = (UniqueConstraint("job_id", "name"), _NO_ID_REUSE)
     id: Mapped[Id]
-    job_id: Mapped[int] = _owner("jobs")
+    job_id: Mapped[int] = _parent_id("jobs")
     file_id: Mapped[int | None] = mapped_column(
         ForeignKey("files.id", ondelete="SET NULL"), index=True
     )
@@ -340,10 +343,10 @@ class JobInput(Base):
 
 
 class Part(Base):
-    """What one worker does at a time."""
+    """A unit of a job's work, which one worker claims and runs."""
 
     __tablename__ = "parts"
-    __table_args__ = (Index(None, "state", "queue"), Index(None, "job_id", "state"), _NEW_IDS)
+    __table_args__ = (Index(None, "state", "queue"), Index(None, "job_id", "state"), _NO_ID_REUSE)
     id: Mapped[Id]
     job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"))
     step: Mapped[Step]
@@ -355,7 +358,7 @@ class Part(Base):
     state: Mapped[State] = mapped_column(default="queued")
     progress: Mapped[float] = mapped_column(default=0)
     attempts: Mapped[int] = mapped_column(default=0)
-    """How many workers it has killed."""
+    """How many times a worker has died while running it."""
     token: Mapped[str | None]
     worker: Mapped[str | None]
     renewed_at: Mapped[float | None]
@@ -367,7 +370,7 @@ class StoredReview(Base):
     """A `Review` of the file with this checksum. Undoing one sets `undone_at` and keeps the row."""
 
     __tablename__ = "reviews"
-    __table_args__ = (Index(None, "sample_id", "kind"), Index(None, "key"), _NEW_IDS)
+    __table_args__ = (Index(None, "sample_id", "kind"), Index(None, "key"), _NO_ID_REUSE)
     id: Mapped[Id]
     sample_id: Mapped[int] = mapped_column(ForeignKey("samples.id", ondelete="CASCADE"))
     file_id: Mapped[int | None] = mapped_column(
@@ -390,12 +393,12 @@ class StoredReview(Base):
 
 
 class GroupCheck(Base):
-    """What a guided check drew. Its answers are reviews."""
+    """The detections and fields that a guided check sampled. Its answers are stored as reviews."""
 
     __tablename__ = "checks"
-    __table_args__ = _NEW_IDS
+    __table_args__ = _NO_ID_REUSE
     id: Mapped[Id]
-    study_id: Mapped[int] = _owner("studies")
+    study_id: Mapped[int] = _parent_id("studies")
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
     treatment_group: Mapped[str]
     covers: Mapped[dict[str, str]] = mapped_column(JSON)
@@ -406,12 +409,12 @@ class GroupCheck(Base):
 
 
 class Promotion(Base):
-    """A study's latest, for a kind and species, is the model that its new analyses use."""
+    """A study's choice of model. New analyses use the latest one for their kind and species."""
 
     __tablename__ = "promotions"
-    __table_args__ = _NEW_IDS
+    __table_args__ = _NO_ID_REUSE
     id: Mapped[Id]
-    study_id: Mapped[int] = _owner("studies")
+    study_id: Mapped[int] = _parent_id("studies")
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
     kind: Mapped[str]
     species: Mapped[str]
@@ -421,7 +424,7 @@ class Promotion(Base):
 
 class Microscope(Base):
     __tablename__ = "microscopes"
-    __table_args__ = _NEW_IDS
+    __table_args__ = _NO_ID_REUSE
     id: Mapped[Id]
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
     name: Mapped[str] = mapped_column(unique=True)

@@ -29,9 +29,9 @@ from workers.store.tables import (
 
 
 def create(session: Session, job: Job, reused: Mapping[str, JobInput] | None = None) -> str:
-    """Store a new job with its first parts, and return their queue.
+    """Store a new job with its first parts, and return the name of their queue.
 
-    `reused` gives, by name, the finished input whose rows an input takes in place of being run.
+    `reused` maps an input's name to a finished input, whose rows are copied instead of computed.
     The caller holds the lock of the job's sample.
     """
     job.priority, job.created_at, job.summary = int(job.night is not None), utc_now(), None
@@ -43,14 +43,14 @@ def create(session: Session, job: Job, reused: Mapping[str, JobInput] | None = N
     if job.action != "analyse":
         session.add(Part(job_id=job.id, queue=TRAINING_QUEUE, step="learn", pieces=[], weight=1))
         return TRAINING_QUEUE
-    for used in job.inputs:
-        if earlier := (reused or {}).get(used.name):
-            used.sha256, used.calibration = earlier.sha256, earlier.calibration
-            used.arithmetic = earlier.arithmetic
+    for job_input in job.inputs:
+        if earlier := (reused or {}).get(job_input.name):
+            job_input.sha256, job_input.calibration = earlier.sha256, earlier.calibration
+            job_input.arithmetic = earlier.arithmetic
             for table in (RESULTS[name] for name in analysis.tables):
-                own = (table.c.job_id == earlier.job_id) & (table.c.file == earlier.name)
-                copy_rows(session, table, own, job_id=job.id, file=used.name)
-    names = [used.name for used in job.inputs if not used.sha256]
+                its_rows = (table.c.job_id == earlier.job_id) & (table.c.file == earlier.name)
+                copy_rows(session, table, its_rows, job_id=job.id, file=job_input.name)
+    names = [job_input.name for job_input in job.inputs if not job_input.sha256]
     shared = {"job_id": job.id, "queue": analysis.queue}
     for batch in batches(names, analysis.pieces_per_part):
         pieces: list[tuple[str, Piece]] = [(name, {}) for name in batch]
@@ -61,11 +61,11 @@ def create(session: Session, job: Job, reused: Mapping[str, JobInput] | None = N
 
 
 def claim_reviews(session: Session, file: File, kind: str, sha256: str) -> None:
-    """Reviews of this content whose own file has gone, anywhere in the study, now belong to it."""
+    """Attach to this file the study's reviews of the same content whose file was removed."""
     study_id = select(Sample.study_id).filter_by(id=file.sample_id).scalar_subquery()
     in_study = StoredReview.sample_id.in_(select(Sample.id).filter_by(study_id=study_id))
-    left = update(StoredReview).filter_by(file_id=None, kind=kind, sha256=sha256).where(in_study)
-    session.execute(left.values(file_id=file.id, sample_id=file.sample_id))
+    orphans = update(StoredReview).filter_by(file_id=None, kind=kind, sha256=sha256).where(in_study)
+    session.execute(orphans.values(file_id=file.id, sample_id=file.sample_id))
 
 
 def copy_rows(session: Session, table: Table, chosen: ColumnElement[bool], **new: object) -> None:
@@ -128,7 +128,7 @@ def abandon(session: Session, job: Job, state: State, error: str | None = None) 
 
 
 def refuse(session: Session, job: Job, errors: Mapping[str, str]) -> None:
-    """Give inputs their errors, and delete the rows of every input that has one."""
+    """Record the inputs' errors, and delete the rows of every input that has an error."""
     of_job = JobInput.job_id == job.id
     for name, error in errors.items():
         first = of_job & (JobInput.name == name) & JobInput.error.is_(None)
@@ -136,14 +136,14 @@ def refuse(session: Session, job: Job, errors: Mapping[str, str]) -> None:
     refused = select(JobInput.name).where(of_job, JobInput.error.is_not(None))
     if session.scalar(refused.limit(1)) is not None:
         for table in (RESULTS[name] for name in ANALYSES[job.kind].tables):
-            session.execute(
-                delete(table).where(table.c.job_id == job.id, table.c.file.in_(refused))
-            )
+            session.execute(delete(table).filter_by(job_id=job.id).where(table.c.file.in_(refused)))
 
 
 def progress_of(session: Session, jobs: Sequence[Job]) -> dict[int, float]:
     """The share done of each job, in one query."""
-    going = [job.id for job in jobs if job.state in UNFINISHED]
+    unfinished = [job.id for job in jobs if job.state in UNFINISHED]
     shares = select(Part.job_id, func.sum(Part.weight * Part.progress)).group_by(Part.job_id)
-    done = dict(session.execute(shares.where(Part.job_id.in_(going))).all()) if going else {}
+    done = (
+        dict(session.execute(shares.where(Part.job_id.in_(unfinished))).all()) if unfinished else {}
+    )
     return {job.id: round(done.get(job.id, 1), 3) for job in jobs}

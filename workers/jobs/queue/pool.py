@@ -20,11 +20,11 @@ from workers.settings import Settings
 from workers.store.database import Database
 
 _MOST_PROCESSES = 4
-"""By default, more cores than this become threads, which need less memory."""
+"""The default limit. Further cores are used by threads, which need less memory."""
 
 
 def share_cores(available: int, wanted: int | None) -> tuple[int, int]:
-    """Processes, and threads for each, that together never exceed the cores."""
+    """The number of processes, and of threads in each, that together fit the cores."""
     processes = min(wanted or _MOST_PROCESSES, available)
     return processes, available // processes
 
@@ -44,12 +44,12 @@ def run_pool(settings: Settings, queues: Sequence[str]) -> None:
 
     from workers.jobs.queue.worker import Worker
 
-    for analysis in (each for each in ANALYSES.values() if each.queue in queues):
+    for analysis in (a for a in ANALYSES.values() if a.queue in queues):
         analysis.preload()
     gc.freeze()  # else each child's collector would copy their pages
     gpus = torch.cuda.device_count()  # unlike `is_available`, this does not start CUDA
-    about = f"{'CUDA GPU' if gpus else 'CPU'}; {available} cores in {processes} processes"
-    presence.keep_announcing(Database(settings.database), queues, about)
+    hardware = f"{'CUDA GPU' if gpus else 'CPU'}; {available} cores in {processes} processes"
+    presence.keep_announcing(Database(settings.database), queues, hardware)
 
     @cache
     def worker() -> Worker:
@@ -57,14 +57,14 @@ def run_pool(settings: Settings, queues: Sequence[str]) -> None:
         return Worker(Database(settings.database), settings, queues, lambda: stopping.value)
 
     def wake() -> None:
-        place = vars(current_process())["index"]
-        busy[place] = True
+        index = vars(current_process())["index"]
+        busy[index] = True
         try:
             # A busy process borrows the cores of those that are idle.
             with sharing_cores(available, lambda: available // max(sum(busy), 1)):
                 worker().drain()
         finally:
-            busy[place] = False
+            busy[index] = False
 
     app = celery_app(settings)
     app.task(name=WAKE)(wake)

@@ -26,27 +26,27 @@ def present_files(disk: Disk, kind: str, items: Sequence[Item], earlier: Job | N
 
     A file that was not chosen for the earlier job stays out.
     """
-    analysis, used = ANALYSES[kind], {file_id for _, file_id in _followed(earlier, items)}
-    uploads = (item.file for item in items if item.file.id in used and not item.file.origin)
+    analysis, wanted = ANALYSES[kind], {file_id for _, file_id in _match_files(earlier, items)}
+    uploads = (item.file for item in items if item.file.id in wanted and not item.file.origin)
     frames = {path for f in uploads for path in analysis.frames(disk.path(f))}
-    used |= {
+    wanted |= {
         item.file.id
         for item in suitable(analysis, items)
         if not earlier or item.changed_at > earlier.created_at or disk.path(item.file) in frames
     }
-    return [item.file for item in items if item.file.id in used]
+    return [item.file for item in items if item.file.id in wanted]
 
 
 def present_inputs(
     disk: Disk, kind: str, items: Sequence[Item], earlier: Job | None
 ) -> list[JobInput]:
-    """Those files as inputs. If no upload is new, they keep the earlier job's names and order."""
+    """`present_files` as inputs. If no upload is new, they keep their earlier names and order."""
     analysis, files = ANALYSES[kind], present_files(disk, kind, items, earlier)
     stored = [file.name for file in files]
     is_watched = any(file.origin for file in files)
-    called = stored if is_watched else without_shared_folder(stored)
-    joined = frames_joined(disk, analysis, dict(zip(called, files, strict=True)))
-    names = {file_id: used.name for used, file_id in _followed(earlier, items)}
+    table_names = stored if is_watched else without_shared_folder(stored)
+    joined = frames_joined(disk, analysis, dict(zip(table_names, files, strict=True)))
+    names = {file_id: old.name for old, file_id in _match_files(earlier, items)}
     if is_watched or names.keys() != {file.id for file in joined.values()}:
         names = {file.id: name for name, file in joined.items()}
     return [JobInput(name=name, file_id=file_id) for file_id, name in names.items()]
@@ -56,32 +56,33 @@ def frames_joined(disk: Disk, analysis: AnyAnalysis, files: Mapping[str, File]) 
     """The files by name, with one for each video that was uploaded as numbered frames."""
     paths = {name: disk.path(file) for name, file in files.items() if not file.origin}
     uploads = bundled(analysis, [Input(name, path, path) for name, path in paths.items()])
-    if partial := next((each for each in uploads if each.problem), None):
-        raise InputError(f"{partial.name}: {partial.problem}")
-    called = {each.path: each.name for each in uploads}
-    renamed = ((n if file.origin else called.get(paths[n]), file) for n, file in files.items())
+    if incomplete := next((video for video in uploads if video.problem), None):
+        raise InputError(f"{incomplete.name}: {incomplete.problem}")
+    names = {video.path: video.name for video in uploads}
+    renamed = ((n if file.origin else names.get(paths[n]), file) for n, file in files.items())
     return {name: file for name, file in renamed if name}
 
 
-def _followed(earlier: Job | None, items: Sequence[Item]) -> list[tuple[JobInput, int]]:
-    """Each input with the id of its file, or of the file that has taken that one's name."""
+def _match_files(earlier: Job | None, items: Sequence[Item]) -> list[tuple[JobInput, int]]:
+    """Pair each earlier input with its file's id, or the id of a new file with the same name."""
     inputs = earlier.inputs if earlier else []
-    taken = {used.file_id for used in inputs}
+    taken = {old.file_id for old in inputs}
     spare = {item.file.name: item.file.id for item in items if item.file.id not in taken}
-    finder, held, followed = FileFinder(spare), {item.file.id for item in items}, []
-    for used in inputs:
-        if used.file_id in held:
-            followed.append((used, used.file_id))
-        elif len(named := finder.find(used.name)) == 1 and named[0] in spare:
-            followed.append((used, spare.pop(named[0])))
+    present = {item.file.id for item in items}
+    finder, followed = FileFinder(spare), []
+    for old in inputs:
+        if old.file_id in present:
+            followed.append((old, old.file_id))
+        elif len(named := finder.find(old.name)) == 1 and named[0] in spare:
+            followed.append((old, spare.pop(named[0])))
     return followed
 
 
 def own_settings(earlier: Job, items: Sequence[Item], inputs: Sequence[JobInput]) -> dict[str, Any]:
     """The earlier job's settings that name files or sections, translated to these inputs."""
-    now = {used.file_id: (number, used.name) for number, used in enumerate(inputs, 1)}
-    moved = {used.name: now[key] for used, key in _followed(earlier, items) if key in now}
-    numbers = {n: moved[u.name][0] for n, u in enumerate(earlier.inputs, 1) if u.name in moved}
+    now = {new.file_id: (number, new.name) for number, new in enumerate(inputs, 1)}
+    moved = {old.name: now[key] for old, key in _match_files(earlier, items) if key in now}
+    numbers = {n: moved[i.name][0] for n, i in enumerate(earlier.inputs, 1) if i.name in moved}
     settings: dict[str, Any] = {}
     for setting in settings_of(ANALYSES[earlier.kind].parameters_for("analyse")):
         value = earlier.parameters.get(setting.name)
@@ -94,7 +95,7 @@ def own_settings(earlier: Job, items: Sequence[Item], inputs: Sequence[JobInput]
 
 
 def reusable(session: Session, job: Job, inputs: Sequence[JobInput]) -> dict[str, JobInput]:
-    """By name, a finished input of the study whose content and rows would be the same."""
+    """For each input's name, a finished input of the study whose rows would be identical."""
     checksums = _checksums(session, job.kind, inputs)
     settings = ANALYSES[job.kind].parameters.row_settings(job.parameters)
     finished = (
@@ -109,8 +110,8 @@ def reusable(session: Session, job: Job, inputs: Sequence[JobInput]) -> dict[str
         )
     )
     by_checksum = {
-        used.sha256: used
-        for used, provenance in session.execute(finished.order_by(JobInput.id))
+        earlier.sha256: earlier
+        for earlier, provenance in session.execute(finished.order_by(JobInput.id))
         if provenance and Provenance(**provenance).is_reusable_for(settings)
     }
     return {name: by_checksum[key] for name, key in checksums.items() if key in by_checksum}
@@ -118,13 +119,13 @@ def reusable(session: Session, job: Job, inputs: Sequence[JobInput]) -> dict[str
 
 def _checksums(session: Session, kind: str, inputs: Sequence[JobInput]) -> dict[str, str]:
     """By name, the checksum of each input whose file is known not to have changed."""
-    keys = [used.file_id for used in inputs]
+    keys = [job_input.file_id for job_input in inputs]
     files = {file.id: file for file in session.scalars(select(File).where(File.id.in_(keys)))}
-    read = select(JobInput.file_id, JobInput.stamp, JobInput.sha256).where(
+    query = select(JobInput.file_id, JobInput.stamp, JobInput.sha256).where(
         JobInput.file_id.in_(keys), JobInput.sha256.is_not(None), JobInput.error.is_(None)
     )
     known: dict[tuple[int | None, str | None], str | None] = {}
-    for file_id, stamp, checksum in session.execute(read):
+    for file_id, stamp, checksum in session.execute(query):
         known[file_id, stamp if files[file_id or 0].origin else None] = checksum
 
     def checksum_of(file: File) -> str | None:
@@ -135,4 +136,4 @@ def _checksums(session: Session, kind: str, inputs: Sequence[JobInput]) -> dict[
             return file.pickup.sha256 or known.get((file.id, stamp or ""))
         return known.get((file.id, stamp or ""))
 
-    return {u.name: own for u in inputs if (own := checksum_of(files[u.file_id or 0]))}
+    return {i.name: sha256 for i in inputs if (sha256 := checksum_of(files[i.file_id or 0]))}

@@ -1,4 +1,4 @@
-"""Do a claimed part. Each step computes first, then returns what to write in one transaction."""
+"""Run a claimed part of a job. Each step computes, then returns a function that stores that."""
 
 import shutil
 from collections.abc import Callable, Sequence
@@ -50,8 +50,8 @@ class Work:
             self.analysis, self.action = ANALYSES[job.kind], job.action
             self.from_reviews = job.from_reviews
             self.parameters = lifecycle.parameters_of(session, disk, job)
-        self.sources = {used.name: disk.input(used) for used in self.inputs}
-        # Named by the claim, so that a worker that lost its lease overwrites nothing.
+        self.sources = {job_input.name: disk.input(job_input) for job_input in self.inputs}
+        # The folder is named by the claim, so that a worker that lost its lease overwrites nothing.
         self.folder = disk.results(job.id) / str(part.token)
 
     def do(self, progress: Progress) -> Write:
@@ -62,12 +62,16 @@ class Work:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _conflicts(self, inputs: Sequence[JobInput]) -> dict[str, str]:
-        known = {u.name: Calibration(**u.calibration) for u in inputs if u.calibration}
+        known = {
+            job_input.name: Calibration(**job_input.calibration)
+            for job_input in inputs
+            if job_input.calibration
+        }
         return conflicts(known, self.parameters)
 
     def _plan(self, progress: Progress) -> Write:
-        for used in self.inputs:
-            source, file = self.sources[used.name], used.file
+        for job_input in self.inputs:
+            source, file = self.sources[job_input.name], job_input.file
             stamp = present_stamp(self.analysis, source.path) if file and file.origin else None
             if stamp and not (file and file.pickup and file.pickup.has_stamp(stamp)):
                 discard(source.cache)  # it may hold a conversion of what the file was before
@@ -78,54 +82,57 @@ class Work:
             for name, checksum in outcome.checksums.items():
                 named = (JobInput.job_id == job.id) & (JobInput.name == name)
                 calibration = outcome.calibrations.get(name)
-                read = update(JobInput).values(
+                record = update(JobInput).values(
                     sha256=checksum,
                     stamp=outcome.stamps[name],
                     calibration=calibration and calibration.model_dump(),
                 )
-                session.execute(read.where(named))
+                session.execute(record.where(named))
             lifecycle.refuse(session, job, outcome.errors)
             planning = select(Part.id).filter_by(job_id=job.id, step="plan")
             if not session.scalar(planning.where(Part.state.in_(UNFINISHED)).limit(1)):
                 lifecycle.refuse(session, job, self._conflicts(job.inputs))
-            lifecycle.add_planned(
-                session, self.part, batches(pieces, self.analysis.pieces_per_part)
-            )
+            parts = batches(pieces, self.analysis.pieces_per_part)
+            lifecycle.add_planned(session, self.part, parts)
 
         return write
 
     def _run(self, progress: Progress) -> Write:
-        refused = {used.name for used in self.inputs if used.error}
-        pieces = [
-            (self.sources[name], piece) for name, piece in self.part.pieces if name not in refused
-        ]
+        refused = {job_input.name for job_input in self.inputs if job_input.error}
+        pieces = [(self.sources[n], piece) for n, piece in self.part.pieces if n not in refused]
         outcome = running.run(self.analysis, self.parameters, pieces, progress)
         records = rows.as_records(outcome.tables, self.part.job_id, self.part.id)
-
         arithmetic = {source.name: self.analysis.engine.arithmetic(source) for source, _ in pieces}
 
         def write(session: Session, job: Job) -> None:
             rows.add_rows(session.connection(), records)
-            for used in (used for used in self.inputs if used.name in arithmetic):
-                ran = update(JobInput).filter_by(id=used.id)
-                session.execute(ran.values(arithmetic=arithmetic[used.name]))
+            for job_input in (
+                job_input for job_input in self.inputs if job_input.name in arithmetic
+            ):
+                record = update(JobInput).filter_by(id=job_input.id)
+                session.execute(record.values(arithmetic=arithmetic[job_input.name]))
             lifecycle.refuse(session, job, outcome.errors)
 
         return write
 
     def _finish(self, progress: Progress) -> Write:
         sources = list(self.sources.values())
-        stamps = {used.name: used.stamp for used in self.inputs if used.stamp}
-        late = self._conflicts(self.inputs) | running.changed(self.analysis, sources, stamps)
+        stamps = {job_input.name: job_input.stamp for job_input in self.inputs if job_input.stamp}
+        late_errors = self._conflicts(self.inputs) | running.changed(self.analysis, sources, stamps)
         with self.database.read() as session:
             outcome = running.Outcome(
-                checksums={used.name: used.sha256 for used in self.inputs if used.sha256},
-                calibrations={each.name: each.calibration for each in sources if each.calibration},
-                errors=late | {used.name: used.error for used in self.inputs if used.error},
+                checksums={
+                    job_input.name: job_input.sha256
+                    for job_input in self.inputs
+                    if job_input.sha256
+                },
+                calibrations={s.name: s.calibration for s in sources if s.calibration},
+                errors=late_errors
+                | {job_input.name: job_input.error for job_input in self.inputs if job_input.error},
                 tables=rows.read_rows(session, self.analysis, self.part.job_id),
             )
-        # Rows that were reused are whole without their file, which only the pictures need.
-        sources = [source_of(self.disk, self.analysis, used) for used in self.inputs]
+        # An input whose rows were reused may have no file. That only costs it its pictures.
+        sources = [source_of(self.disk, self.analysis, job_input) for job_input in self.inputs]
         predictions, changed = results.conclude(
             self.analysis, self.parameters, sources, outcome, self.folder
         )
@@ -137,44 +144,51 @@ class Work:
             for table in (RESULTS[name] for name in records):
                 session.execute(delete(table).where(table.c.job_id == job.id))
             rows.add_rows(session.connection(), records)
-            lifecycle.refuse(session, job, late)
-            self._close(job, result.summary)
-            unfiled = select(StoredReview.sha256).filter_by(file_id=None, kind=job.kind).distinct()
-            waiting = set(session.scalars(unfiled)) if job.sample_id else set()
-            for used in (used for used in job.inputs if used.sha256 in waiting):
-                if used.file and used.sha256 and not used.error:
-                    lifecycle.claim_reviews(session, used.file, job.kind, used.sha256)
+            lifecycle.refuse(session, job, late_errors)
+            self._record_result(job, result.summary)
+            orphans = select(StoredReview.sha256).filter_by(file_id=None, kind=job.kind).distinct()
+            orphaned = set(session.scalars(orphans)) if job.sample_id else set()
+            for job_input in (
+                job_input for job_input in job.inputs if job_input.sha256 in orphaned
+            ):
+                if job_input.file and job_input.sha256 and not job_input.error:
+                    lifecycle.claim_reviews(session, job_input.file, job.kind, job_input.sha256)
 
         return write
 
     def _learn(self, progress: Progress) -> Write:
         sources = list(self.sources.values())
         if self.from_reviews:
-            sources = [self._reviewed(used, within(progress, 0, 0)) for used in self.inputs]
+            sources = [
+                self._with_reviews(job_input, within(progress, 0, 0)) for job_input in self.inputs
+            ]
             if not (sources := [source for source in sources if source.reviews]):
                 raise InputError("The reviews have been undone, or their files have changed.")
         result = learning.learn(
             self.analysis, self.action, self.parameters, sources, self.folder, progress
         )
         result.save(self.folder)
-        return lambda _, job: self._close(job, result.summary)
+        return lambda _, job: self._record_result(job, result.summary)
 
-    def _reviewed(self, used: JobInput, progress: Progress) -> Input:
-        source, sample_id = self.sources[used.name], used.file.sample_id if used.file else 0
+    def _with_reviews(self, job_input: JobInput, progress: Progress) -> Input:
+        source, sample_id = (
+            self.sources[job_input.name],
+            job_input.file.sample_id if job_input.file else 0,
+        )
         with prefix_errors(source.name):
             checksum = checksum_of(self.analysis, source, progress)
         with self.database.read() as session:
-            found = read_reviews(session, self.analysis.kind, [sample_id], checksum)
-        return replace(source, reviews=found.get((sample_id, checksum), ()))
+            reviews = read_reviews(session, self.analysis.kind, [sample_id], checksum)
+        return replace(source, reviews=reviews.get((sample_id, checksum), ()))
 
-    def _close(self, job: Job, summary: Summary) -> None:
+    def _record_result(self, job: Job, summary: Summary) -> None:
         refusals = summary.refusals()
         job.state, job.finished_at = "failed" if refusals else "done", utc_now()
         job.summary, job.results_folder = summary.model_dump(mode="json"), self.folder.name
         job.version, job.made_model = summary.version, self.analysis.model_file in summary.outputs
         job.model_sha256 = summary.model.sha256 if summary.models else None
         if job.sample_id:
-            arithmetic = [used.arithmetic for used in self.inputs if used.arithmetic]
+            arithmetic = [job_input.arithmetic for job_input in self.inputs if job_input.arithmetic]
             provenance = self.analysis.provenance(summary, arithmetic)
             job.provenance, job.series = provenance.model_dump(), provenance.series_key
         if refusals:
