@@ -54,7 +54,8 @@ class NewReview(schemas.Request):
             raise ValueError("A mark needs its size")
         if self.what == "region" and len(self.path) < 3:
             raise ValueError("A region needs a path of three points or more")
-        if self.what == "section" and _POINTS_NEEDED.get(self.value) != len(set(self.path)):
+        needed = _POINTS_NEEDED.get(self.value)
+        if self.what == "section" and not needed == len(self.path) == len(set(self.path)):
             raise ValueError("Exclude and include need one point; merge and split need two")
         return self
 

@@ -82,17 +82,16 @@ def models(study_id: int) -> str:
     reviews = select(StoredReview.kind, samples.c.species, func.count()).filter_by(undone_at=None)
     reviews = reviews.join(samples, samples.c.id == StoredReview.sample_id)
     reviews = reviews.group_by(StoredReview.kind, samples.c.species)
-    review_counts = dict.fromkeys(reader().execute(done), 0)
+    review_counts = {(row.kind, row.species): 0 for row in reader().execute(done)}
     review_counts |= {(kind, species): count for kind, species, count in reader().execute(reviews)}
+    groups = select(samples.c.species, samples.c.treatment_group).distinct()
     return study_page(
         "models.html",
         study,
         jobs=list(zip(records(jobs), (job.summary for job in jobs), strict=True)),
         analysed=dict(sorted(review_counts.items())),
         species=reader().scalars(select(samples.c.species).distinct()).all(),
-        groups=sorted(
-            reader().execute(select(samples.c.species, samples.c.treatment_group).distinct())
-        ),
+        groups=sorted(reader().execute(groups)),
         choices=form_choices(study),
         against_current=AGAINST_CURRENT,
     )

@@ -91,7 +91,6 @@ def download(job: Job, name: str) -> bytes | None:
     """One of the result's files as it stands now, or None if it has no such file."""
     [stamp], [check] = _stamps([job]), _checks([job])
     sources = [source_of(i) for i in job.inputs if not i.error]
-    key = job.results_folder, stamp, check and check.stamp, name, *(s.problem for s in sources)
 
     def write() -> bytes | None:
         needs_points = name in (f"{POINTS}.csv", results.REPORT)
@@ -99,7 +98,7 @@ def download(job: Job, name: str) -> bytes | None:
             writer = _build(job, stamp, check, sources, needs_points).files.get(name)
             return writer() if writer else None
 
-    return _download(key, write)
+    return _download((name, _result_key(job, stamp, check, sources)), write)
 
 
 @cached(
@@ -111,15 +110,24 @@ def _download(_key: object, write: Callable[[], bytes | None]) -> bytes | None:
     return write()
 
 
-@cached(
-    LRUCache(2000),
-    key=lambda job, stamp, check: (job.results_folder, stamp, check and check.stamp),
-    lock=Lock(),
-)
 def _summary(job: Job, stamp: str, check: AppliedCheck | None) -> Summary:
+    inputs = job.inputs if stamp or check else []
+    return _summary_with(job, stamp, check, [lab().disk.input(i) for i in inputs if not i.error])
+
+
+def _result_key(
+    job: Job, stamp: str, check: AppliedCheck | None, sources: Sequence[Input]
+) -> tuple[object, ...]:
+    """The sources count, because some plots and downloads exist only while their file does."""
+    return job.results_folder, stamp, check and check.stamp, *(s.problem for s in sources)
+
+
+@cached(LRUCache(2000), key=_result_key, lock=Lock())
+def _summary_with(
+    job: Job, stamp: str, check: AppliedCheck | None, sources: Sequence[Input]
+) -> Summary:
     if not (check or _reviews(job, stamp)):
         return Summary.model_validate(job.summary)
-    sources = [lab().disk.input(i) for i in job.inputs if not i.error]
     return _build(job, stamp, check, sources).summary
 
 

@@ -146,6 +146,8 @@ def retry(earlier: Job) -> Job:
             job.inputs = [JobInput(name=i.name, file_id=i.file_id, subject=i.subject) for i in kept]
             if earlier.results_folder and earlier.version == __version__:
                 reused |= {i.name: i for i in kept if not i.error}
+            elif job.action == "analyse":  # its files have neither the scale nor the exclusions
+                raise Conflict("Its tracks cannot be reused. Fit the model again, under Models.")
         if not job.inputs:
             raise InputError("Its files have been removed. Upload them, and start a new analysis.")
     return job

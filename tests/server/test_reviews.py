@@ -4,6 +4,7 @@ import av
 import numpy as np
 import pytest
 
+from server.studies import uploads
 from tests.support.tracks import from_one_point
 from workers.motility.simulation.simulator import swimming_paths
 from workers.store import rows as stored_rows
@@ -57,7 +58,7 @@ def test_corrections_update_the_figures_and_leave_the_predictions(portal, slide)
         == before["follicles"] - 1
     )
     listed = portal.get(f"jobs/{job['id']}/reviews").json["reviews"]
-    assert [(each["author"], bool(each["undone_at"])) for each in listed] == [
+    assert [(review["author"], bool(review["undone_at"])) for review in listed] == [
         ("ada", True),
         *[("ada", False)] * 2,
     ]
@@ -112,7 +113,7 @@ def test_people_review_and_download_at_once(portal, slide):
 
 
 def test_undoing_does_not_bring_back_what_was_cached_before(portal, slide):
-    """That may include the undone review, if another person sent it just as it was worked out."""
+    """A result cached earlier may include the undone review, if that arrived as it was built."""
     job, _, primordial = slide
 
     def stamp():
@@ -154,7 +155,7 @@ def test_sections_are_merged_split_and_excluded(portal, slide):
 
 def test_a_count_says_when_it_is_fully_reviewed(portal, slide):
     job, sections, _ = slide
-    states = [portal.review(job, {"what": "region", "path": each["path"]}) for each in sections]
+    states = [portal.review(job, {"what": "region", "path": s["path"]}) for s in sections]
     assert [summary["checked"] for summary in states] == [
         "unchecked",
         "unchecked",
@@ -174,6 +175,7 @@ def test_a_count_says_when_it_is_fully_reviewed(portal, slide):
         {"what": "section", "value": "exclude", "path": [[-20, 50]]},
         {"what": "region", "path": [[0, 0]]},
         {"what": "section", "value": "split", "path": [[1, 1], [1, 1]]},
+        {"what": "section", "value": "split", "path": [[1, 1], [900, 900], [1, 1]]},
     ],
 )
 @pytest.mark.parametrize("settings", ["default"], indirect=True)
@@ -223,14 +225,14 @@ def test_several_people_label_the_same_cells(portal, examples):
 
 def test_a_track_is_excluded_and_put_back(portal, examples, tmp_path):
     job = portal.analysed("motility", *examples["motility"])
-    shown = f"jobs/{job['id']}/inputs/1"
+    address = f"jobs/{job['id']}/inputs/1"
     track = next(
         t
-        for t in portal.get(f"{shown}/tracks?first=60&last=90").json["tracks"]
+        for t in portal.get(f"{address}/tracks?first=60&last=90").json["tracks"]
         if "VCL" in t["text"]
     )
     name, (x, y) = track["about"]["track"], track["path"][0]
-    whole = portal.get(f"{shown}/track?track={name}").json
+    whole = portal.get(f"{address}/track?track={name}").json
     assert (
         np.abs(np.diff(whole["smoothed"], 2, 0)).mean()
         < np.abs(np.diff(whole["path"], 2, 0)).mean()
@@ -245,7 +247,7 @@ def test_a_track_is_excluded_and_put_back(portal, examples, tmp_path):
 
     assert "published gate" in " ".join(portal.job(job["id"])["summary"]["notes"])
 
-    (tmp_path / "copy.mp4").write_bytes(portal.get(f"{shown}/video").data)
+    (tmp_path / "copy.mp4").write_bytes(portal.get(f"{address}/video").data)
     with av.open(tmp_path / "copy.mp4") as copy:
         assert [round(frame.time * 30, 3) for frame in copy.decode(video=0)] == list(range(120))
 
@@ -309,9 +311,9 @@ def test_a_hyperactivation_model_is_fitted_to_two_groups(portal, tmp_path):
     assert summary["total"]["hyperactivated_percent"] == pytest.approx(50, abs=5)
     assert "pca.png" in portal.api.get(f"/jobs/{fit}").text
     portal.post("studies/1/promote", kind="motility", species="mouse", model=f"job-{fit}")
-    used = portal.post("jobs", sample_id=4, kind="motility")["id"]
+    later = portal.post("jobs", sample_id=4, kind="motility")["id"]
     portal.worker.drain()
-    assert portal.job(used)["summary"]["total"]["hyperactivated_percent"] > 90
+    assert portal.job(later)["summary"]["total"]["hyperactivated_percent"] > 90
 
 
 def test_groups_are_fitted_on_their_newest_jobs_and_keep_their_own_controls(portal, tmp_path):
@@ -331,3 +333,28 @@ def test_groups_are_fitted_on_their_newest_jobs_and_keep_their_own_controls(port
         ["treated/Sample (3) after.csv", False],
         ["control/Sample (3) before.csv", True],
     ]
+
+
+def test_a_cancelled_fit_is_not_retried_on_other_tracks(portal, tmp_path):
+    """Cancelling drops the copied tracks. The files would bring the excluded ones back."""
+    for group, kind in (("control", "progressive"), ("treated", "hyperactivated")):
+        swimming_paths(np.random.default_rng(0), [kind] * 20).to_csv(path := tmp_path / "t.csv")
+        job = portal.analysed("motility", [path], {"species": "mouse"}, treatment_group=group)
+    x, y, frame = portal.marks(job)[0]["about"]["at"]
+    portal.review(job, {"x": x, "y": y, "frame": frame, "size": 4, "value": "exclude"})
+    groups = {"species": "mouse", "control": "control", "treated": "treated"}
+    fit = portal.post("studies/1/hyperactivation", **groups)["id"]
+    portal.post(f"jobs/{fit}/cancel")
+    answer = portal.api.post(f"/api/v1/jobs/{fit}/retry", json={})
+    assert (answer.status_code, "Fit the model again" in answer.text) == (409, True)
+
+
+def test_a_reviewed_summary_lists_only_the_files_that_can_be_downloaded(portal, examples):
+    paths, settings = examples["morphology"]
+    job = portal.analysed("morphology", paths[:1], settings)
+    assert "cells-1.jpg" in portal.review(job, on(portal.marks(job)[0], "abnormal"))["outputs"]
+    with paths[1].open("rb") as other:
+        file = uploads.reserve(portal.lab, 1, paths[0].name, paths[1].stat().st_size, replace=True)
+        uploads.receive(portal.lab, file, 0, other)
+    for name in portal.job(job["id"])["summary"]["outputs"]:
+        assert portal.get(f"jobs/{job['id']}/results/{name}").status_code == 200, name
