@@ -9,7 +9,7 @@ from server.api import schemas
 from server.api.schemas import ById, Reply, reply
 from server.auth import access, audit
 from server.context import lab, reader
-from server.studies import uploads
+from server.studies import file_removal, uploads
 from workers.jobs.overnight import reconciliation
 from workers.store.contents import contents
 from workers.store.tables import File, Presence, Sample
@@ -117,7 +117,7 @@ def continue_upload(path: ById) -> Reply:
 @api.delete("/files/<int:id>", responses={204: None, 409: schemas.Problem})
 def remove_file(path: ById) -> Reply:
     """Remove a file that no result depends on."""
-    uploads.remove(lab(), access.get(File, path.id))
+    file_removal.remove_file(lab(), access.get(File, path.id))
     return "", 204
 
 

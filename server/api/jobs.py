@@ -114,15 +114,15 @@ class Version(BaseModel):
     predicted: bool = Field(False, description="Get the model's own output, without reviews.")
 
 
-def records(jobs: Sequence[Job]) -> list[JobRecord]:
+def job_records(jobs: Sequence[Job]) -> list[JobRecord]:
     done = lifecycle.progress_of(reader(), jobs)
     return [
         JobRecord.model_validate(job).model_copy(update={"progress": done[job.id]}) for job in jobs
     ]
 
 
-def described(job: Job) -> JobResult:
-    fields = dict(records([job])[0]) | {"summary": None}
+def job_result(job: Job) -> JobResult:
+    fields = dict(job_records([job])[0]) | {"summary": None}
     if job.summary:
         fields |= {"summary": reviewed.summaries([job])[0], "inputs": job.inputs}
     return JobResult.model_validate(fields)
@@ -132,7 +132,7 @@ def described(job: Job) -> JobResult:
 def list_jobs(query: JobQuery) -> Reply:
     """List the jobs that you may see."""
     jobs = newest(Job, query, *([Job.sample_id == query.sample_id] if query.sample_id else []))
-    return reply(Jobs(jobs=records(jobs)))
+    return reply(Jobs(jobs=job_records(jobs)))
 
 
 @api.post("/jobs", responses={201: JobResult})
@@ -150,13 +150,13 @@ def start_job(body: NewJob) -> Reply:
     chosen = None if body.files is None else [(file.id, file.name) for file in body.files]
     options = body.model_dump(include={"declined", "tonight", "microscope"})
     job = submission.start(samples, analysis, body.action, body.parameters, chosen, **options)
-    return reply(described(job), 201)
+    return reply(job_result(job), 201)
 
 
 @api.get("/jobs/<int:id>", responses={200: JobResult})
 def get_job(path: ById) -> Reply:
     """Get a job's state and progress and, once it has ended, its figures."""
-    return reply(described(access.get(Job, path.id)))
+    return reply(job_result(access.get(Job, path.id)))
 
 
 @api.post("/jobs/<int:id>/cancel", responses={200: JobResult})
@@ -167,7 +167,7 @@ def cancel_job(path: ById) -> Reply:
         lifecycle.cancel(session, job.id)
         audit.record(session, "cancelled", job)
     reader().refresh(job)
-    return reply(described(job))
+    return reply(job_result(job))
 
 
 @api.post("/jobs/<int:id>/retry", responses={201: JobResult})
@@ -176,7 +176,7 @@ def retry_job(path: ById) -> Reply:
 
     Files that were analysed successfully are not analysed again.
     """
-    return reply(described(submission.retry(access.get(Job, path.id))), 201)
+    return reply(job_result(submission.retry(access.get(Job, path.id))), 201)
 
 
 @api.delete("/jobs/<int:id>", responses={204: None, 409: schemas.Problem})
@@ -197,7 +197,7 @@ def follow_jobs(query: Followed) -> Reply:
     holds no thread of the server, and the right to see each job is checked every time.
     """
     wanted = access.visible(Job).where(Job.id.in_(map(int, query.jobs.split(","))))
-    jobs = Jobs(jobs=records(reader().scalars(wanted.options(defer(Job.summary))).all()))
+    jobs = Jobs(jobs=job_records(reader().scalars(wanted.options(defer(Job.summary))).all()))
     fields = {"id", "state", "standing", "progress"}
     event = jobs.model_dump_json(include={"jobs": {"__all__": fields}})
     return Response(f"retry: 500\ndata: {event}\n\n", mimetype="text/event-stream")

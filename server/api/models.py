@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import select
 
 from server.api import schemas
-from server.api.jobs import JobResult, described
+from server.api.jobs import JobResult, job_result
 from server.api.schemas import ById, Reply, reply
 from server.auth import access, audit
 from server.context import lab, reader, user
@@ -45,7 +45,7 @@ def train_on_reviews(path: ById, body: TrainingRequest) -> Reply:
     """Fine-tune the study's current model on its reviews. Unreviewed objects are not used."""
     study = access.get(Study, path.id)
     job = training_jobs.from_reviews(study, ANALYSES[body.kind], body.species, body.effort)
-    return reply(described(job), 201)
+    return reply(job_result(job), 201)
 
 
 @api.post("/studies/<int:id>/hyperactivation", responses={201: JobResult})
@@ -54,14 +54,14 @@ def fit_hyperactivation(path: ById, body: HyperactivationRequest) -> Reply:
     job = training_jobs.from_groups(
         access.get(Study, path.id), body.species, body.control, body.treated
     )
-    return reply(described(job), 201)
+    return reply(job_result(job), 201)
 
 
 @api.post("/studies/<int:id>/promote", responses={200: DefaultModel})
 def promote(path: ById, body: PromotionRequest) -> Reply:
     """Make a model the default of the study's new analyses. Old results keep theirs."""
     study = access.get(Study, path.id)
-    submission.checked(
+    submission.validate_settings(
         ANALYSES[body.kind], "analyse", {"species": body.species, "model": body.model}
     )
     with lab().database.write() as session:

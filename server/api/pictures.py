@@ -85,7 +85,7 @@ class _Pixels:
 
 
 def _opened(path: ByInput) -> tuple[StoredInput, _Pixels]:
-    stored = StoredInput(*access.result(path.id, path.input_id))
+    stored = StoredInput(*access.finished_input(path.id, path.input_id))
     return stored, _Pixels(stored.job.kind, stored.source(), stored.record.sha256)
 
 

@@ -106,7 +106,7 @@ def add_reviews(path: ById, body: NewReviews) -> Reply:
     job = access.get(Job, path.id)
     if not reviewed.is_reviewable(job):
         abort(409, "Only a finished analysis of a sample can be reviewed.")
-    allowed, find_input = choices(job), cache(access.result)
+    allowed, find_input = choices(job), cache(access.finished_input)
     distinct = {new.key: new for new in body.reviews}.values()
     for new in distinct:
         _validate(new, job, allowed)

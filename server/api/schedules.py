@@ -175,7 +175,7 @@ def _allowed_folder(folder: str) -> str:
 def _parameters(study_id: int, kind: str, given: dict[str, Any], microscope: str) -> dict[str, Any]:
     analysis = ANALYSES[kind]
     given = submission.with_defaults(study_id, analysis, "analyse", given, microscope)
-    parameters = submission.checked(analysis, "analyse", given).model_dump()
+    parameters = submission.validate_settings(analysis, "analyse", given).model_dump()
     for setting in settings_of(analysis.parameters_for("analyse")):
         if setting.is_of_one_sample and parameters[setting.name]:
             abort(422, f"A schedule cannot set {setting.name}, which differs between samples.")

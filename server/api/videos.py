@@ -60,5 +60,5 @@ def track(path: ByInput, query: OneTrack) -> Reply:
 
 
 def _recording(path: ByInput) -> tuple[StoredInput, Player[Any]]:
-    stored = StoredInput(*access.result(path.id, path.input_id))
+    stored = StoredInput(*access.finished_input(path.id, path.input_id))
     return stored, ANALYSES[stored.job.kind].player or abort(404, "The input is not a video.")

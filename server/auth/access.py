@@ -58,7 +58,7 @@ def get(table: type[Record], record_id: int) -> Record:
     return record
 
 
-def result(job_id: int, input_id: int) -> tuple[Job, JobInput]:
+def finished_input(job_id: int, input_id: int) -> tuple[Job, JobInput]:
     """Return a finished analysis and one of its inputs, or raise 404 if that has no result."""
     job, job_input = get(Job, job_id), reader().get(JobInput, input_id)
     has_result = job.results_folder and job.action == "analyse"

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from server.cli.options import FOLDER, commands_for, read_request
-from server.cli.output import conclude, progress_bar
+from server.cli.output import print_summary, progress_bar
 from workers.core.analysis import Action, AnyAnalysis
 from workers.pipeline import local
 
@@ -22,7 +22,7 @@ def run(analysis: AnyAnalysis, action: Action, out: Path, **options: Any) -> int
             summary = local.run(analysis, action, parameters, sources, written, show).summary
         for file in written.iterdir():
             file.replace(out / file.name)
-    return conclude(summary, out)
+    return print_summary(summary, out)
 
 
 COMMANDS = commands_for(

@@ -22,7 +22,7 @@ def progress_bar(label: str) -> Iterator[Progress]:
         yield lambda done: bar.update(task, completed=done)
 
 
-def conclude(summary: Summary, out: Path | None) -> int:
+def print_summary(summary: Summary, out: Path | None) -> int:
     """Print the figures or the refusals, and return the exit status."""
     for line in summary.as_lines():
         click.echo(line)

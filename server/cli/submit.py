@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from server.cli.options import FOLDER, commands_for, read_request
-from server.cli.output import conclude, progress_bar
+from server.cli.output import print_summary, progress_bar
 from workers.core.analysis import Action, AnyAnalysis
 from workers.core.errors import InputError, prefix_errors
 from workers.core.summary import Summary
@@ -57,7 +57,7 @@ def send(
             raise InputError(job["error"] or "The job was cancelled.")
         if out:
             client.download(job, out)
-    return conclude(Summary.model_validate(job["summary"]), out)
+    return print_summary(Summary.model_validate(job["summary"]), out)
 
 
 _OPTIONS = [

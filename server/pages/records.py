@@ -7,7 +7,7 @@ from flask import Blueprint, abort, render_template, url_for
 from sqlalchemy import select
 from sqlalchemy.orm import defer
 
-from server.api.jobs import described, records
+from server.api.jobs import job_records, job_result
 from server.api.reviews import choices
 from server.auth import access
 from server.context import lab, reader
@@ -16,7 +16,7 @@ from server.results import reviewed
 from workers.catalogue import ANALYSES, TRAINING_QUEUE
 from workers.core.provenance import digest
 from workers.jobs.queue import presence, reruns
-from workers.store.contents import Item, contents, groups_of, suitable
+from workers.store.contents import SampleFile, contents, groups_of, suitable
 from workers.store.current_results import why_not_current
 from workers.store.disk import ABSENCES
 from workers.store.tables import File, Job, JobInput, Sample
@@ -30,7 +30,7 @@ def sample(sample_id: int) -> str:
     items = contents(reader(), sample_id)
     query = select(Job).where(Job.sample_id == sample_id).options(defer(Job.summary))
     stored = reader().scalars(query.order_by(Job.id)).all()
-    jobs, newest = records(stored), {job.kind: job for job in stored}
+    jobs, newest = job_records(stored), {job.kind: job for job in stored}
     suited = {kind: suitable(analysis, items) for kind, analysis in ANALYSES.items()}
     ticked = {k: reruns.present_files(lab().disk, k, items, newest.get(k)) for k in ANALYSES}
     # Where files suit two analyses, a few images are more likely slides, and many are a smear.
@@ -54,7 +54,7 @@ def sample(sample_id: int) -> str:
 
 def _starting_values(
     sample: Sample,
-    items: Sequence[Item],
+    items: Sequence[SampleFile],
     ticked: Mapping[str, Sequence[File]],
     newest: Mapping[str, Job],
     offered: Choices,
@@ -63,7 +63,7 @@ def _starting_values(
     values: dict[str, dict[str, Any]] = {kind: {} for kind in ANALYSES}
     for kind, job in newest.items():
         inputs = [JobInput(name=file.name, file_id=file.id) for file in ticked[kind]]
-        values[kind] = job.parameters | reruns.own_settings(job, items, inputs)
+        values[kind] = job.parameters | reruns.sample_settings(job, items, inputs)
     for settings in values.values():
         if str(settings.get("model")).startswith("job-"):  # it may have been rolled back since
             del settings["model"]
@@ -93,12 +93,12 @@ def job(job_id: int) -> str:
     queue = ANALYSES[record.kind].queue if record.action == "analyse" else TRAINING_QUEUE
     return render_template(
         "job.html",
-        job=described(record),
+        job=job_result(record),
         sample=record.sample,
         analysis=ANALYSES[record.kind],
         study=record.study,
         is_member=access.is_member(record.study),
-        is_served=any(queue in service.queues for service in presence.alive(reader())),
+        is_served=any(queue in service.queues for service in presence.running_services(reader())),
         address=_addresses(record),
         choices=choices(record) if reviewed.is_reviewable(record) else [],
     )

@@ -6,7 +6,7 @@ from flask import Blueprint, render_template
 from sqlalchemy import func, select
 from sqlalchemy.orm import defer
 
-from server.api.jobs import records
+from server.api.jobs import job_records
 from server.api.studies import members
 from server.auth import access
 from server.context import reader
@@ -40,7 +40,7 @@ def samples(study_id: int) -> str:
     newest = select(Job).where(IS_NEWEST, Job.sample_id.in_([sample.id for sample in page.rows]))
     jobs = newest.options(defer(Job.summary)).order_by(Job.id)
     by_sample = defaultdict(list)
-    for job in records(reader().scalars(jobs).all()):
+    for job in job_records(reader().scalars(jobs).all()):
         by_sample[job.sample_id].append(job)
     values = {"samples": page, "jobs": by_sample, "groups": groups_of(reader(), study_id)}
     return study_page("study.html", study, species=SPECIES, **values)
@@ -88,7 +88,7 @@ def models(study_id: int) -> str:
     return study_page(
         "models.html",
         study,
-        jobs=list(zip(records(jobs), (job.summary for job in jobs), strict=True)),
+        jobs=list(zip(job_records(jobs), (job.summary for job in jobs), strict=True)),
         analysed=dict(sorted(review_counts.items())),
         species=reader().scalars(select(samples.c.species).distinct()).all(),
         groups=sorted(reader().execute(groups)),

@@ -119,10 +119,10 @@ def _compare(
     errors = {str(g): e for g, e in (sums["shared"] / sums["value"]).fillna(0).items()}
     first = ["sample", "group", "job", "checked", "subject"]
     samples = samples[first].assign(value=value).join(samples.drop(columns=first))
-    groups = comparison.by_subject(samples)
+    groups = comparison.subject_means(samples)
     usual = next(filter(_USUAL_REFERENCE.search, groups), next(iter(groups)))
     reference = next((name for name in groups if folded(name) == folded(reference)), usual)
-    differences = comparison.against(reference, groups, errors, paired)
+    differences = comparison.compare_with_reference(reference, groups, errors, paired)
     return Comparison(
         figure,
         reference,

@@ -15,7 +15,7 @@ from workers.reports.plots import COLOURS, GREY, plot
 
 @lru_cache(maxsize=4)
 def as_png(compared: Comparison) -> bytes:
-    groups, image = comparison.by_subject(compared.samples), BytesIO()
+    groups, image = comparison.subject_means(compared.samples), BytesIO()
     with plot(image, width=min(3 + 1.2 * len(groups), 11), dpi=130) as [axes]:
         by_subject: dict[str, list[tuple[float, float]]] = {}
         for index, values in enumerate(groups.values()):

@@ -40,7 +40,7 @@ class Status(BaseModel):
 
 
 def status(lab: Lab, session: Session) -> Status:
-    services, disk = presence.alive(session), shutil.disk_usage(lab.disk.root)
+    services, disk = presence.running_services(session), shutil.disk_usage(lab.disk.root)
     jobs, is_running = func.count(Job.id.distinct()), Part.state == "running"
     is_due = claims.is_due()
     query = select(Part.queue, jobs.filter(is_running), jobs.filter(is_due), jobs.filter(~is_due))
@@ -54,7 +54,7 @@ def status(lab: Lab, session: Session) -> Status:
         queues.append(
             QueueState(name=name, pools=pools, running=running, waiting=waiting, tonight=later)
         )
-    problems = presence.missing(services)
+    problems = presence.missing_services(services)
     if disk.free < 5 * SPARE_BYTES:
         problems.append(f"The disk is nearly full: {disk.free / 1e9:.1f} GB are free. Free some.")
     return Status(

@@ -19,14 +19,16 @@ from workers.core.errors import InputError
 from workers.core.parameters import Parameters, settings_of
 from workers.jobs.queue import lifecycle, reruns
 from workers.pipeline.inputs import without_shared_folder
-from workers.store.contents import Item, contents, lock_sample, suitable
+from workers.store.contents import SampleFile, contents, lock_sample, suitable
 from workers.store.tables import File, Job, JobInput, Microscope, Promotion, Sample, Study
 
 Chosen = Sequence[tuple[int, str | None]]
 """File ids, each with what the tables should call it."""
 
 
-def checked(analysis: AnyAnalysis, action: Action, settings: Mapping[str, Any]) -> Parameters:
+def validate_settings(
+    analysis: AnyAnalysis, action: Action, settings: Mapping[str, Any]
+) -> Parameters:
     """Validate the settings. A named model must be in, or promoted in, a study of the user's."""
 
     def find_model(name: str) -> Path:
@@ -103,7 +105,7 @@ def start(
         raise InputError("There is no sample of that species. Add one, with its files.")
     settings = {"species": samples[0].species, **settings}
     settings = with_defaults(samples[0].study_id, analysis, action, settings, microscope)
-    parameters = checked(analysis, action, settings)
+    parameters = validate_settings(analysis, action, settings)
     if other := next((s for s in samples if s.species != parameters.species), None):
         raise InputError(f"The sample {other.name} is {other.species}, not {parameters.species}.")
     job = Job(
@@ -139,7 +141,7 @@ def retry(earlier: Job) -> Job:
             by_id = {item.file.id: item for item in items}
             for i in job.inputs:
                 _complete_item(by_id, i.file_id or 0)
-            job.parameters = job.parameters | reruns.own_settings(earlier, items, job.inputs)
+            job.parameters = job.parameters | reruns.sample_settings(earlier, items, job.inputs)
             reused |= reruns.reusable(session, job, job.inputs)
         else:  # it learns from the study's files, or fits a model to copies of their tracks
             kept = [i for i in earlier.inputs if i.file_id]
@@ -162,8 +164,8 @@ def _inputs(
     declined: Sequence[int] | None,
 ) -> list[JobInput]:
     owners = {sample.id: sample for sample in samples}
-    suited: list[Item] = []
-    items: dict[int, Item] = {}
+    suited: list[SampleFile] = []
+    items: dict[int, SampleFile] = {}
     for sample_id in sorted(owners):
         lock_sample(session, sample_id)
         in_sample = contents(session, sample_id)
@@ -207,7 +209,7 @@ def _inputs(
     ]
 
 
-def _complete_item(items: Mapping[int, Item], key: int) -> Item:
+def _complete_item(items: Mapping[int, SampleFile], key: int) -> SampleFile:
     if key not in items:
         raise InputError(f"File {key} is not one of this sample's inputs.")
     if not items[key].complete:

@@ -36,7 +36,7 @@ def from_reviews(study: Study, analysis: AnyAnalysis, species: str, effort: floa
         user_id=user().id,
         kind=analysis.kind,
         action="train",
-        parameters=submission.checked(analysis, "train", settings).model_dump(),
+        parameters=submission.validate_settings(analysis, "train", settings).model_dump(),
         from_reviews=True,
     )
     with submission.queueing(job):
@@ -78,7 +78,9 @@ def from_groups(study: Study, species: str, control: str, treated: str) -> Job:
         user_id=user().id,
         kind="motility",
         action="analyse",
-        parameters=submission.checked(ANALYSES["motility"], "analyse", settings).model_dump(),
+        parameters=submission.validate_settings(
+            ANALYSES["motility"], "analyse", settings
+        ).model_dump(),
         inputs=[
             JobInput(name=name, file_id=i.file_id, sha256=i.sha256, calibration=i.calibration)
             for i, name, _ in copies

@@ -1,8 +1,7 @@
-"""A sample's files: reserve a name, receive the bytes, replace or remove a file again."""
+"""Upload a file to a sample: reserve its name, receive its bytes, and move it into place."""
 
 import errno
 import fcntl
-import filecmp
 import os
 import shutil
 from collections.abc import Sequence
@@ -12,23 +11,22 @@ from tempfile import TemporaryDirectory
 from threading import Lock
 from typing import IO
 
-from sqlalchemy import ColumnElement, delete, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy import delete, select, update
 from werkzeug.exceptions import Conflict, Locked, NotFound, RequestEntityTooLarge
 
-from server.auth import audit
 from server.runtime.lab import Lab
-from workers.catalogue import ANALYSES
+from server.studies.file_groups import in_folder, slide_of
+from server.studies.file_removal import remove_file
+from server.studies.replacement import is_damaged, is_identical, keep_earlier, replace_rows
 from workers.core.errors import InputError
 from workers.formats import archives
 from workers.formats.names import folded, validate_name
-from workers.jobs.overnight import reconciliation
 from workers.pipeline.inputs import slide_folder, standalone
 from workers.pipeline.validation import problem_with
 from workers.store import current_results
 from workers.store.contents import lock_sample
 from workers.store.disk import discard
-from workers.store.tables import UNFINISHED, File, Job, JobInput, StoredReview, utc_now
+from workers.store.tables import File
 
 MAX_BYTES = 500 * 10**9
 SPARE_BYTES = 10**9
@@ -48,7 +46,7 @@ def reserve(lab: Lab, sample_id: int, name: str, size: int, replace: bool = Fals
             f"{name} is over {MAX_BYTES // 10**9} GB, or over the server's free disk space."
         )
     folders = [str(folder) for folder in PurePosixPath(key).parents]
-    clashes = File.folded_name.in_([key, *folders]) | _under(key + "/")
+    clashes = File.folded_name.in_([key, *folders]) | in_folder(key + "/")
     with lab.database.write() as session:
         lock_sample(session, sample_id)
         file = File(sample_id=sample_id, name=name, folded_name=key, size=size)
@@ -61,7 +59,7 @@ def reserve(lab: Lab, sample_id: int, name: str, size: int, replace: bool = Fals
                 session.execute(delete(File).where(File.id == old.id))
                 lab.disk.partial(old).unlink(missing_ok=True)
                 continue
-            file.is_replacement = file.is_replacement or replace or _is_damaged(session, old)
+            file.is_replacement = file.is_replacement or replace or is_damaged(session, old)
             if is_namesake:
                 file.name = old.name  # a name in other letter case would make a second file
                 if not (file.is_replacement or size == old.size or archives.is_zip(key)):
@@ -75,17 +73,6 @@ def _name_conflict(file: File) -> Conflict:
     return Conflict(
         f"The sample already has {file.name}, with other content. Replace that, or rename this one."
     )
-
-
-def _is_damaged(session: Session, file: File) -> bool:
-    """Whether the file is faulty. A slide that is being repaired counts until it is analysed."""
-    whole = _slide_of(session, file) or file
-    latest = select(JobInput).filter_by(file_id=whole.id).order_by(JobInput.id.desc())
-    if whole.problem or (attempt := session.scalar(latest.limit(1))):
-        return bool(whole.problem or (attempt and attempt.error))
-    parts = (File.id == whole.id) | _under(slide_folder(whole.folded_name) or "/")
-    repaired = select(File.id).filter_by(sample_id=file.sample_id, is_replacement=True)
-    return bool(slide_folder(whole.name) and session.scalar(repaired.where(parts).limit(1)))
 
 
 def receive(lab: Lab, file: File, offset: int | None = None, data: IO[bytes] | None = None) -> int:
@@ -122,8 +109,8 @@ def _complete(
 ) -> None:
     """Move a finished upload into place. Until now it has had no name that a job could read."""
     partial, path = folder or lab.disk.partial(file), lab.disk.path(file)
-    is_same = _is_same(partial, path)
-    earlier = (File.folded_name == file.folded_name) | _under(file.folded_name + "/")
+    is_same = is_identical(partial, path)
+    earlier = (File.folded_name == file.folded_name) | in_folder(file.folded_name + "/")
     earlier &= (File.sample_id == file.sample_id) & File.complete
     with lab.database.write() as session:
         lock_sample(session, file.sample_id)
@@ -136,9 +123,9 @@ def _complete(
         if is_refused := has_content and not (is_same or new.is_replacement):
             session.delete(new)
         elif has_content and is_same:
-            _keep_earlier(session, new, olds)
+            keep_earlier(session, new, olds)
         else:
-            caches = [lab.disk.cache(f) for f in _replace_rows(lab, session, new, olds)]
+            caches = [lab.disk.cache(f) for f in replace_rows(lab, session, new, olds)]
             session.add_all(inside)
             session.flush()
             for stale in (path, *caches):
@@ -153,58 +140,12 @@ def _complete(
         raise _name_conflict(file)
 
 
-def _is_same(new: Path, old: Path) -> bool:
-    """Whether two files, or two folders of files, have identical content."""
-    if new.is_file():
-        return old.is_file() and filecmp.cmp(new, old, shallow=False)
-    ours, theirs = ({p.relative_to(f) for p in f.rglob("*") if p.is_file()} for f in (new, old))
-    return ours == theirs and all(_is_same(new / name, old / name) for name in ours)
-
-
-def _keep_earlier(session: Session, new: File, olds: Sequence[File]) -> None:
-    """Keep an identical stored file and its results, under the id that the uploader knows."""
-    for old in (old for old in olds if old.folded_name == new.folded_name):
-        for table in (JobInput, StoredReview):
-            session.execute(update(table).filter_by(file_id=old.id).values(file_id=new.id))
-        new.changed_at, new.problem = old.changed_at, old.problem
-        session.delete(old)
-    session.flush()
-    new.complete = True
-
-
-def _replace_rows(lab: Lab, session: Session, new: File, olds: Sequence[File]) -> list[File]:
-    """Replace the old rows by the new. Return the files whose content thereby changes."""
-    affected = [*olds, *_inputs_containing(lab, session, new)] if olds else []
-    using = update(JobInput).where(JobInput.file_id.in_([f.id for f in affected]))
-    session.execute(using.values(file_id=None))
-    for old in olds:
-        session.delete(old)
-    session.flush()
-    new.complete, new.changed_at = True, utc_now()
-    if olds or not _slide_of(session, new):
-        audit.record(session, "replaced" if olds else "uploaded", new)
-    return affected
-
-
-def _inputs_containing(lab: Lab, session: Session, file: File) -> list[File]:
-    """The MRXS file or first frame that stands for the input that this file is a part of."""
-    if slide := _slide_of(session, file):
-        return [slide]
-    if file.origin:
-        return []
-    query = select(File, Job.kind).join_from(File, JobInput).join(Job)
-    query = query.where(File.sample_id == file.sample_id)
-    starts, path = session.execute(query.distinct()).all(), lab.disk.path(file)
-    frames = {kind: set(ANALYSES[kind].frames(path)) for kind in {kind for _, kind in starts}}
-    return [start for start, kind in starts if lab.disk.path(start) in frames[kind]]
-
-
 def _check(lab: Lab, arrived: File) -> None:
     """Check what has arrived: a file, the files of a zip, or the slide that it is a part of."""
     with lab.database.read() as session:
-        files = [_slide_of(session, arrived) or arrived]
+        files = [slide_of(session, arrived) or arrived]
         if archives.is_zip(arrived.name):
-            in_zip = (File.sample_id == arrived.sample_id) & _under(arrived.folded_name + "/")
+            in_zip = (File.sample_id == arrived.sample_id) & in_folder(arrived.folded_name + "/")
             inside = {file.name: file for file in session.scalars(select(File).where(in_zip))}
             files = [inside[name] for name in standalone(list(inside))]
     for file in files:
@@ -215,12 +156,6 @@ def _check(lab: Lab, arrived: File) -> None:
             if problem or slide_folder(file.name):
                 with lab.database.write() as session:
                     session.execute(update(File).where(File.id == file.id).values(problem=problem))
-
-
-def _slide_of(session: Session, file: File) -> File | None:
-    name = f"{PurePosixPath(file.folded_name).parent}.mrxs"
-    named = select(File).filter_by(sample_id=file.sample_id, folded_name=name)
-    return session.scalar(named.order_by(File.complete.desc()))
 
 
 def _free_bytes(lab: Lab) -> int:
@@ -247,50 +182,5 @@ def _unpack(lab: Lab, packed: File) -> None:
                 raise InputError("The zip holds no files, or only other zips.")
             _complete(lab, packed, Path(scratch, "files"), files)
     except InputError:
-        remove(lab, packed)
+        remove_file(lab, packed)
         raise
-
-
-def remove(lab: Lab, file: File) -> None:
-    """Remove a file, or an MRXS slide with its folder, unless a result depends on it."""
-    if file.complete and archives.is_zip(file.name):
-        raise Conflict("The zip has been unpacked. Remove the files that it held.")
-    with lab.database.write() as session:
-        lock_sample(session, file.sample_id)
-        needed = Job.state.in_(UNFINISHED) | (
-            Job.results_folder.is_not(None) & JobInput.error.is_(None)
-        )
-        whole = [file, *_inputs_containing(lab, session, file)] if file.complete else [file]
-        uses = select(Job.id).join(JobInput).where(needed)
-        job_id = session.scalar(uses.where(JobInput.file_id.in_([f.id for f in whole])).limit(1))
-        if job_id and file.presence == "present":
-            raise Conflict(f"{file.name} cannot be removed, because analysis {job_id} uses it.")
-        chosen = File.id == file.id
-        if file.complete:  # with any upload that was to replace it
-            chosen |= File.folded_name == file.folded_name
-        if (folder := slide_folder(file.folded_name)) and _is_only_version(session, file):
-            chosen |= _under(folder)
-        chosen &= File.sample_id == file.sample_id
-        removed = session.scalars(select(File).where(chosen)).all()
-        audit.record(session, "deleted", file)
-        for gone in removed:
-            if gone.origin:
-                reconciliation.let_go(session, gone)
-            else:
-                session.delete(gone)
-        current_results.refresh(session, file.sample_id)
-        for gone in removed:
-            lab.disk.partial(gone).unlink(missing_ok=True)
-            if gone.complete and not gone.origin:
-                discard(lab.disk.path(gone))
-            discard(lab.disk.cache(gone))
-
-
-def _is_only_version(session: Session, file: File) -> bool:
-    """False for an unfinished upload beside the whole file that it was to replace."""
-    whole = select(File.id).filter_by(sample_id=file.sample_id, complete=True)
-    return session.scalar(whole.filter_by(folded_name=file.folded_name)) in (None, file.id)
-
-
-def _under(folder: str) -> ColumnElement[bool]:
-    return File.folded_name.startswith(folder, autoescape=True)

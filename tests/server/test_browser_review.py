@@ -59,6 +59,7 @@ def promote_and_export(page, kind):
     tab(page, "Compare")
     page.wait_for_function("() => document.querySelector('.chart img').naturalWidth")
     table = pd.read_csv(download(page, "CSV"))
+    table = table[table["left_out"].isna()]
     assert set(table["group"]) == {"control", "treated"}
     assert pd.read_excel(download(page, "Excel"), engine="openpyxl")["value"].equals(table["value"])
     assert "Methods" in download(page, "Printable report").read_text()

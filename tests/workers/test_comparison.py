@@ -10,7 +10,7 @@ BASE, LOW, HIGH = np.array([[10, 14, 11, 19], [8, 13, 7, 16], [30, 21, 44, 29]],
 
 def groups(**values):
     rows = [(name, subject, value) for name, own in values.items() for subject, value in own]
-    return comparison.by_subject(pd.DataFrame(rows, columns=["group", "subject", "value"]))
+    return comparison.subject_means(pd.DataFrame(rows, columns=["group", "subject", "value"]))
 
 
 def test_animals_in_both_groups_are_paired_only_on_request():
@@ -19,8 +19,8 @@ def test_animals_in_both_groups_are_paired_only_on_request():
         low=zip("dcba", LOW[::-1], strict=True),
         high=zip("wxyz", HIGH, strict=True),
     )
-    assert set(comparison.against("base", found, {})["test"]) == {"Welch's t"}
-    table = comparison.against("base", found, {}, paired=True).set_index("group")
+    assert set(comparison.compare_with_reference("base", found, {})["test"]) == {"Welch's t"}
+    table = comparison.compare_with_reference("base", found, {}, paired=True).set_index("group")
     wanted = {
         "low": stats.ttest_rel(LOW, BASE),
         "high": stats.ttest_ind(HIGH, BASE, equal_var=False),
@@ -36,12 +36,13 @@ def test_animals_in_both_groups_are_paired_only_on_request():
 def test_more_slides_of_one_animal_add_no_evidence():
     found = groups(base=[("a", 1), ("a", 3), ("a", 2)], other=[("b", 9), ("b", 8)])
     assert comparison.describe(found, {})[["n", "mean"]].to_numpy().tolist() == [[1, 2], [1, 8.5]]
-    assert comparison.against("base", found, {})["p"].isna().all()
+    assert comparison.compare_with_reference("base", found, {})["p"].isna().all()
 
 
 def test_an_uncertain_check_widens_the_comparison():
     found = groups(base=zip("abcd", BASE, strict=True), high=zip("wxyz", HIGH, strict=True))
     sure, unsure = (
-        comparison.against("base", found, errors)["p"][0] for errors in ({}, {"high": 0.4})
+        comparison.compare_with_reference("base", found, errors)["p"][0]
+        for errors in ({}, {"high": 0.4})
     )
     assert sure < 0.05 < unsure

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import stdtr, stdtrit
 
 
-def by_subject(samples: pd.DataFrame) -> "dict[str, pd.Series[float]]":
+def subject_means(samples: pd.DataFrame) -> "dict[str, pd.Series[float]]":
     """Return each subject's mean value, by group. `samples` has columns group, subject, value."""
     measured = samples.dropna(subset="value")
     return {
@@ -29,7 +29,7 @@ def describe(groups: "Mapping[str, pd.Series[float]]", errors: Mapping[str, floa
     return pd.DataFrame(rows, columns=["group", "n", "mean", "sd", "ci_from", "ci_to"])
 
 
-def against(
+def compare_with_reference(
     reference: str,
     groups: "Mapping[str, pd.Series[float]]",
     errors: Mapping[str, float],

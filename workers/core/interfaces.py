@@ -22,7 +22,7 @@ from workers.core.data import (
 from workers.core.parameters import Parameters
 from workers.core.progress import Progress
 from workers.core.provenance import Rules
-from workers.core.reviews import Checked, Choice, Review, Reviews
+from workers.core.reviews import Choice, Review, Reviews, ReviewStatus
 from workers.core.summary import Summary
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ class Reviewing(Protocol[P]):
     def apply(self, tables: Tables, reviews: Reviews, setup: Setup[P], /) -> Tables:
         """Rows that a review removed stay, with `rejected` set."""
 
-    def status(self, tables: Tables, /) -> Checked: ...
+    def status(self, tables: Tables, /) -> ReviewStatus: ...
 
     def findings(self, tables: Tables, /) -> Findings:
         """What a result says about its reviews."""

@@ -57,19 +57,19 @@ class Parameters(BaseModel):
     shipped_models: ClassVar[tuple[str, ...]] = ()
     summary_only: ClassVar[tuple[str, ...]] = ()
     """The fields that matter only once all inputs have been run, so that rows can be reused."""
-    _own_model: Path | None = None
+    _custom_model: Path | None = None
 
     species: SpeciesName = Field(title="Species", description="Sets the expected sizes and speeds.")
 
     @model_validator(mode="after")
     def _find_model(self, info: ValidationInfo) -> Self:
         if (name := getattr(self, "model", None)) and name not in self.shipped_models:
-            self._own_model = (info.context or {})["find_model"](name)
+            self._custom_model = (info.context or {})["find_model"](name)
         return self
 
     @property
-    def own_model(self) -> Path | None:
-        return self._own_model
+    def custom_model(self) -> Path | None:
+        return self._custom_model
 
     @classmethod
     def row_settings(cls, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from workers.core.types import Array
 
 What: TypeAlias = Literal["mark", "region", "section"]
-Checked: TypeAlias = Literal["unchecked", "sample-checked", "fully reviewed"]
+ReviewStatus: TypeAlias = Literal["unchecked", "sample-checked", "fully reviewed"]
 _Circle: TypeAlias = Sequence[float]
 """The x, y and diameter of an object."""
 
@@ -70,7 +70,7 @@ class Place:
     """Each reviewer's latest verdict, by their name, oldest first."""
 
 
-def places(reviews: Sequence[Review]) -> list[Place]:
+def group_marks(reviews: Sequence[Review]) -> list[Place]:
     """Group the marks by the object that they refer to. The most recently marked comes last."""
     marks = [review for review in reviews if review.what == "mark"]
     earlier = defaultdict(list)

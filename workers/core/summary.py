@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from workers.core.calibration import NOUNS, UNITS, Calibration, agree, quantities
-from workers.core.reviews import Checked
+from workers.core.reviews import ReviewStatus
 
 Figures = dict[str, int | float | None]
 
@@ -53,7 +53,7 @@ class Summary(BaseModel):
     headings: dict[str, Heading] = Field(description="The label and unit of each figure.")
     total: Figures | None = Field(description="For all files together. If null, see `no_total`.")
     no_total: str | None
-    checked: Checked = "unchecked"
+    checked: ReviewStatus = "unchecked"
     intervals: dict[str, tuple[float, float]] = Field(description="95% intervals of the total.")
     shared_errors: dict[str, float] = Field(
         {},

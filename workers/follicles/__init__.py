@@ -18,7 +18,7 @@ SMALLEST = dict(zip(STAGES, (0.9, 1.3, 2.5, 5), strict=True))
 """The least diameter of each stage, in primordial diameters."""
 
 
-def places(text: str) -> list[tuple[int, int]]:
+def parse_sections(text: str) -> list[tuple[int, int]]:
     """Slide and section numbers from text such as `3, 2:5`. A bare number is on the first slide."""
     found = [
         re.fullmatch(r"(?:(\d{1,4}):)?(\d{1,4})", each) for each in re.findall(r"[^\s,;]+", text)
@@ -29,7 +29,7 @@ def places(text: str) -> list[tuple[int, int]]:
 
 
 def _checked_places(text: str) -> str:
-    return ", ".join(f"{slide}:{section}" for slide, section in places(text))
+    return ", ".join(f"{slide}:{section}" for slide, section in parse_sections(text))
 
 
 Places = Annotated[

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from scipy.special import betaincinv, gammaincinv
 
 from workers.core.data import Tables
-from workers.core.reviews import NOTHING, Review, match_marks, places
+from workers.core.reviews import NOTHING, Review, group_marks, match_marks
 from workers.follicles import outlines
 from workers.follicles.summary import counted_follicles, counted_sections
 
@@ -134,7 +134,7 @@ class Answers:
 
 def answers(drawn: Drawn, reviews: Mapping[str, Sequence[Review]]) -> Answers:
     """Answers are ordinary reviews, so work done before the check is not asked for again."""
-    marks = {key: [place.latest for place in places(made)] for key, made in reviews.items()}
+    marks = {key: [place.latest for place in group_marks(made)] for key, made in reviews.items()}
     regions = {key: [r.path for r in made if r.what == "region"] for key, made in reviews.items()}
 
     def stage(detection: Detection) -> str | None:
@@ -197,7 +197,7 @@ class Check:
     drawn: Drawn
     answers: Answers
 
-    def right(self, target: str, tissue: Tally) -> Estimate:
+    def true_positives(self, target: str, tissue: Tally) -> Estimate:
         """Estimate how many detections are truly of the target stage, with Jeffreys's interval."""
         total = Estimate()
         for stage, in_group in self.drawn.counts.items():
@@ -255,13 +255,13 @@ class Check:
         margin = 1.96 * (missed.value * max(1 - share, 0)) ** 0.5
         added = sum(count for stage, count in tissue.added.items() if _is_of(target, stage))
         missed = (missed + Estimate(0, margin, margin)).within(added, np.inf)
-        return self.right(target, tissue) + missed
+        return self.true_positives(target, tissue) + missed
 
     def precision(self) -> Estimate:
         detections = sum(self.drawn.counts.values())
-        return self.right(ANY, Tally(self.drawn.counts)) * (1 / max(detections, 1))
+        return self.true_positives(ANY, Tally(self.drawn.counts)) * (1 / max(detections, 1))
 
     def recall(self) -> Estimate:
-        right, missed = self.right(ANY, Tally(self.drawn.counts)).value, self.missed(ANY)
-        value, high, low = (right / ((right + n) or 1) for n in (missed.value, *missed.interval))
+        found, missed = self.true_positives(ANY, Tally(self.drawn.counts)).value, self.missed(ANY)
+        value, high, low = (found / ((found + n) or 1) for n in (missed.value, *missed.interval))
         return Estimate(value, value - low, high - value)

@@ -12,7 +12,7 @@ from workers.core.data import Conclusion, Finished, Input, Piece, Plan, Tables
 from workers.core.errors import InputError
 from workers.core.progress import Progress, nth
 from workers.core.species import SPECIES
-from workers.follicles import FollicleParameters, SlideParameters, ovary, places
+from workers.follicles import FollicleParameters, SlideParameters, ovary, parse_sections
 from workers.follicles.detection import scan_section
 from workers.follicles.sections import Section, find_sections
 from workers.formats.slide_conversion import open_slide
@@ -24,7 +24,7 @@ _FEWEST_PIXELS = 8
 
 
 def model_path(parameters: SlideParameters) -> Path:
-    return parameters.own_model or shipped("follicles")
+    return parameters.custom_model or shipped("follicles")
 
 
 def models(parameters: SlideParameters) -> list[Model]:
@@ -91,7 +91,7 @@ def arithmetic(_: Input) -> str:
 def conclude(finished: Finished, parameters: FollicleParameters) -> Conclusion:
     """Mark the sections that the user excluded, unless a refusal has renumbered the slides."""
     sections = finished.tables["sections"]
-    excluded = places(parameters.exclude) if finished.is_complete else []
+    excluded = parse_sections(parameters.exclude) if finished.is_complete else []
     flags = [place in excluded for place in ovary.places_of(sections, finished.sources)]
     if flags == sections["excluded"].tolist():
         return Conclusion()

@@ -8,7 +8,7 @@ import pandas as pd
 
 from workers.core.data import Figure, Findings, Finished, Input
 from workers.core.species import SPECIES
-from workers.follicles import STAGES, FollicleParameters, places
+from workers.follicles import STAGES, FollicleParameters, parse_sections
 from workers.reports.tables import csv_file
 
 _NUCLEUS_GROWTH = dict(zip(STAGES, (1, 1.3, 1.9, 2.2), strict=True))
@@ -36,8 +36,10 @@ def findings(
     # The settings number the sections as they were detected, before a review merged any.
     detected = set(places_of(finished.predicted["sections"], finished.sources))
     starts = {(slide, 0) for slide, _ in detected}  # a lost section may precede a slide's first
-    lost = places(parameters.lost)
-    unknown = sorted((set(places(parameters.exclude)) - detected) | (set(lost) - detected - starts))
+    lost = parse_sections(parameters.lost)
+    unknown = sorted(
+        (set(parse_sections(parameters.exclude)) - detected) | (set(lost) - detected - starts)
+    )
     if unknown and finished.is_complete:
         listed = ", ".join(f"{slide}:{section}" for slide, section in unknown)
         findings.notes.append(f"There is no section {listed}, so there is no whole-ovary estimate.")

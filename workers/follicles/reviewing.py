@@ -9,7 +9,15 @@ import pandas as pd
 
 from workers.core.data import Findings, Setup, Tables
 from workers.core.interfaces import StoredInput
-from workers.core.reviews import NOTHING, Checked, Choice, Review, Reviews, match_marks, places
+from workers.core.reviews import (
+    NOTHING,
+    Choice,
+    Review,
+    Reviews,
+    ReviewStatus,
+    group_marks,
+    match_marks,
+)
 from workers.core.species import SPECIES
 from workers.core.tables import in_order
 from workers.core.types import Array
@@ -53,7 +61,7 @@ def apply(tables: Tables, reviews: Reviews, _: Setup[FollicleParameters]) -> Tab
 def _review_follicles(
     rows: pd.DataFrame, name: str, sections: Sequence[_Section], reviews: Sequence[Review]
 ) -> pd.DataFrame:
-    marked, rows = places(reviews), rows.reset_index(drop=True)
+    marked, rows = group_marks(reviews), rows.reset_index(drop=True)
     xy = rows[["x", "y"]].to_numpy()
     matches = match_marks([place.latest for place in marked], xy, rows["size"].to_numpy())
     stage, verdicts = rows["stage"].to_numpy(object).copy(), np.full(len(rows), None)
@@ -151,7 +159,7 @@ def _section_at(sections: Sequence[_Section], xy: Any) -> _Section:
     return min(sections, key=distance)
 
 
-def status(tables: Tables) -> Checked:
+def status(tables: Tables) -> ReviewStatus:
     counted = counted_sections(tables)
     return "fully reviewed" if len(counted) and counted["reviewed"].all() else "unchecked"
 

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 def run_scheduler(settings: Settings) -> None:
     database = Database(settings.database)
     sweeper, watcher = Sweeper(database, settings), batches.Watcher(database, settings)
-    presence.keep_announcing(Database(settings.database), [], "Scheduler")
+    presence.start_heartbeat(Database(settings.database), [], "Scheduler")
     tasks = [
         _PeriodicTask(watcher.look, min(max(settings.settle_seconds / 2, 0.5), 60)),
         _PeriodicTask(lambda now: morning.send_reports(database, settings, now), 10),

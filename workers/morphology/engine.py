@@ -46,7 +46,7 @@ def models(parameters: MorphologyParameters) -> list[Model]:
 def _classifiers(parameters: MorphologyParameters) -> list[Model]:
     """The chosen classifier and, if it has no class for debris, a second one that has."""
     name = parameters.model
-    chosen = load(parameters.own_model or shipped(name), "morphology")
+    chosen = load(parameters.custom_model or shipped(name), "morphology")
     if parameters.species not in (chosen.manifest.species or SPECIES):
         raise InputError(f"The model {name} does not know {parameters.species} sperm. Use another.")
     if chosen.manifest.framing == "raw" and not parameters.single:

@@ -7,12 +7,12 @@ import pandas as pd
 
 from workers.core.data import Findings, Setup, Tables
 from workers.core.interfaces import StoredInput
-from workers.core.reviews import Checked, Choice, Review, Reviews, match_marks, places
+from workers.core.reviews import Choice, Review, Reviews, ReviewStatus, group_marks, match_marks
 from workers.morphology import SET_ASIDE, agreement, david
 from workers.morphology.picture import colour_of
 from workers.morphology.settings import MorphologyParameters
 from workers.reports.overlays import WHITE
-from workers.reports.tables import as_shown
+from workers.reports.tables import with_headings
 
 _USUAL = ["normal", "abnormal", "non-sperm"]
 _SHAPES = ["normal", "tapered", "pyriform", "amorphous"]
@@ -52,7 +52,7 @@ def apply(tables: Tables, reviews: Reviews, setup: Setup[MorphologyParameters]) 
     classes = setup.model.classes if setup.model.multi_label else None
     learned = set(classes or ()) - {david.SEVERAL, "non-sperm"}
     for name, file_reviews in reviews.items():
-        rows, marked = np.asarray(by_file.get(name, []), int), places(file_reviews)
+        rows, marked = np.asarray(by_file.get(name, []), int), group_marks(file_reviews)
         matches = match_marks([place.latest for place in marked], xy[rows], sizes[rows])
         for place, row in [(p, rows[n]) for p, n in zip(marked, matches, strict=True) if n >= 0]:
             verdicts[row] = place.said
@@ -77,7 +77,7 @@ def _names(text: str | None) -> list[str]:
     return text.split(david.SEPARATOR) if text else []
 
 
-def status(tables: Tables) -> Checked:
+def status(tables: Tables) -> ReviewStatus:
     judged = tables["cells"].dropna(subset="label")
     return "fully reviewed" if len(judged) and judged["reviewed"].all() else "unchecked"
 
@@ -94,5 +94,5 @@ def findings(tables: Tables) -> Findings:
     note = f"{len(verdicts)} cells were reviewed, and {changed} of them given another label."
     findings = Findings(agreement.levels(answers), [note])
     if len(pairs := agreement.by_pair(answers)):
-        findings.details["Agreement between reviewers"] = as_shown(pairs)
+        findings.details["Agreement between reviewers"] = with_headings(pairs)
     return findings

@@ -32,8 +32,8 @@ def is_imported(source: Input) -> bool:
 
 def models(parameters: MotilityParameters) -> "list[Model]":
     """The detector is loaded only for videos, so that imported tracks do not wait for torch."""
-    if parameters.own_model:
-        species = Experiment.load(parameters.own_model).species
+    if parameters.custom_model:
+        species = Experiment.load(parameters.custom_model).species
         if species not in ("", parameters.species):
             raise InputError(f"The model {parameters.model} is for {species} sperm. Use another.")
     return []

@@ -25,9 +25,9 @@ def classify(finished: Finished, parameters: MotilityParameters) -> Conclusion:
     notes = conclusion.fit_notes
     inside = tables["points"][~tables["points"]["at_edge"]]
     points = {source.name: inside[inside["file"] == source.name] for source in finished.sources}
-    if parameters.own_model:
-        experiment = Experiment.load(parameters.own_model)
-        checksum = hashlib.sha256(parameters.own_model.read_bytes()).hexdigest()
+    if parameters.custom_model:
+        experiment = Experiment.load(parameters.custom_model)
+        checksum = hashlib.sha256(parameters.custom_model.read_bytes()).hexdigest()
         conclusion.models.append(saved_model_record(checksum))
     elif finished.is_complete:
         experiment = _experiment(videos, points, parameters.species)

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from workers.core.data import Findings, PointSelection, Setup, Tables
 from workers.core.errors import InputError
 from workers.core.interfaces import StoredInput
-from workers.core.reviews import Checked, Choice, Review, Reviews, match_marks
+from workers.core.reviews import Choice, Review, Reviews, ReviewStatus, match_marks
 from workers.motility import MotilityParameters
 from workers.reports.overlays import GREY, SKY
 
@@ -86,7 +86,7 @@ def _flagged(rows: pd.DataFrame, excluded: Sequence[tuple[str, str]]) -> pd.Data
     return rows.assign(rejected=False if keys is None else keys.isin(excluded))
 
 
-def status(_: Tables) -> Checked:
+def status(_: Tables) -> ReviewStatus:
     return "unchecked"
 
 

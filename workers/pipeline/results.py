@@ -15,7 +15,7 @@ from workers.core.data import Findings, Finished, Input, Setup, Tables, Writer
 from workers.core.interfaces import Correction
 from workers.core.parameters import Parameters
 from workers.core.progress import Progress, unwatched
-from workers.core.reviews import Checked, Reviews
+from workers.core.reviews import Reviews, ReviewStatus
 from workers.core.summary import FileSummary, Heading, Summary
 from workers.core.tables import by_file, in_order, join
 from workers.core.threads import in_parallel
@@ -96,7 +96,7 @@ def build(
     """The result, with any reviews applied and any guided check's correction added."""
     setup, sources, summariser = predictions.setup, predictions.sources, analysis.summariser
     tables = marked = predictions.tables
-    status: Checked = "unchecked"
+    status: ReviewStatus = "unchecked"
     if reviews or correction:
         marked = analysis.reviewing.apply(tables, reviews or {}, setup)
         tables = {n: t[~t["rejected"]] if "rejected" in t else t for n, t in marked.items()}
@@ -129,7 +129,7 @@ def build(
 
 
 def summary_of(
-    kind: str, predictions: Predictions[P], findings: Findings, status: Checked = "unchecked"
+    kind: str, predictions: Predictions[P], findings: Findings, status: ReviewStatus = "unchecked"
 ) -> Summary:
     totals = [] if predictions.no_total else findings.figures
     return Summary(

@@ -16,7 +16,7 @@ def as_detail(title: str, rows: pd.DataFrame, decimals: int = DECIMALS) -> Detai
     return Detail(title=title, columns=table["columns"], rows=table["data"])
 
 
-def as_shown(rows: pd.DataFrame) -> pd.DataFrame:
+def with_headings(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.rename(columns=lambda name: name.replace("_", " ").capitalize())
 
 

@@ -16,7 +16,7 @@ from workers.store.tables import File, Sample
 
 
 @dataclass(frozen=True)
-class Item:
+class SampleFile:
     """A file, or an MRXS slide together with the files of its folder."""
 
     file: File
@@ -30,7 +30,7 @@ def lock_sample(session: Session, sample_id: int) -> Sample:
     return session.get_one(Sample, sample_id, with_for_update={"key_share": True})
 
 
-def contents(session: Session, sample_id: int) -> list[Item]:
+def contents(session: Session, sample_id: int) -> list[SampleFile]:
     """List a sample's files in the order of its sample sheet, or else in natural order of name."""
     stored = session.scalars(select(File).where(File.sample_id == sample_id)).all()
     partial = {file.folded_name for file in stored if not file.complete}
@@ -47,27 +47,33 @@ def contents(session: Session, sample_id: int) -> list[Item]:
         bundle = [files[name], *in_folder[slide_folder(files[name].folded_name) or ""]]
         is_complete = not any(f.folded_name in partial or f.presence == "changing" for f in bundle)
         size, changed_at = sum(f.size for f in bundle), max(f.changed_at for f in bundle)
-        items.append(Item(files[name], size, is_complete, changed_at))
+        items.append(SampleFile(files[name], size, is_complete, changed_at))
     return sorted(items, key=lambda item: (item.file.position is None, item.file.position))
 
 
-def suitable(analysis: AnyAnalysis, items: Sequence[Item], labelled: bool = False) -> list[Item]:
+def suitable(
+    analysis: AnyAnalysis, items: Sequence[SampleFile], labelled: bool = False
+) -> list[SampleFile]:
     """Keep the files that the analysis reads by default, and any that a sample sheet awaits."""
     names = set(suited(analysis, [item.file.name for item in items], labelled))
     return [item for item in items if item.file.name in names or item.file.presence == "awaited"]
 
 
-def groups_of(session: Session, study_id: int, but_for: int | None = None) -> Sequence[str]:
-    """List the treatment groups of a study's samples, ignoring the sample with id `but_for`."""
-    query = select(Sample.treatment_group).where(Sample.study_id == study_id, Sample.id != but_for)
+def groups_of(session: Session, study_id: int, ignored_id: int | None = None) -> Sequence[str]:
+    """List the treatment groups of a study's samples, ignoring the sample with id `ignored_id`."""
+    query = select(Sample.treatment_group).where(
+        Sample.study_id == study_id, Sample.id != ignored_id
+    )
     return sorted(session.scalars(query.distinct()))
 
 
-def group_spelling(session: Session, study_id: int, typed: str, but_for: int | None = None) -> str:
+def group_spelling(
+    session: Session, study_id: int, typed: str, ignored_id: int | None = None
+) -> str:
     """Return the study's existing spelling of a group, so that letter case makes no new group.
 
-    `but_for` is the id of the sample that is being edited, whose spelling is ignored.
+    `ignored_id` is the id of the sample that is being edited, whose spelling is ignored.
     """
     typed = " ".join(typed.split())
-    groups = groups_of(session, study_id, but_for)
+    groups = groups_of(session, study_id, ignored_id)
     return next((name for name in groups if folded(name) == folded(typed)), typed)

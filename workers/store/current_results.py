@@ -11,7 +11,7 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import Session, defer
 
 from workers.catalogue import ANALYSES
-from workers.store.contents import Item, contents, suitable
+from workers.store.contents import SampleFile, contents, suitable
 from workers.store.disk import ABSENCES
 from workers.store.tables import LACKING, UNFINISHED, Job, Sample
 
@@ -56,7 +56,7 @@ def refresh_after_arrival(session: Session, sample_id: int) -> None:
         refresh(session, sample_id)
 
 
-def first_change(job: Job, items: Sequence[Item]) -> str | None:
+def first_change(job: Job, items: Sequence[SampleFile]) -> str | None:
     """A sentence on the first change of files that outdates the job, or None if there is none.
 
     A file that was there when the job began, and was not chosen for it, does not count.
@@ -72,7 +72,7 @@ def first_change(job: Job, items: Sequence[Item]) -> str | None:
     return None
 
 
-def _first_missing(job: Job, items: Sequence[Item]) -> str | None:
+def _first_missing(job: Job, items: Sequence[SampleFile]) -> str | None:
     analysed = {source.file_id for source in job.inputs}
     for item in (item for item in items if item.file.presence in LACKING):
         if item.file.id in analysed or item.changed_at > job.created_at:

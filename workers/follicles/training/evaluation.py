@@ -16,7 +16,7 @@ from workers.follicles.detection import MIN_SCORE
 from workers.follicles.training.labelled import LabelledSlide
 from workers.formats.slides import Box
 from workers.reports.plots import plot
-from workers.reports.tables import as_shown, write_csv
+from workers.reports.tables import with_headings, write_csv
 from workers.vision.points import Points, match
 
 Scans = Sequence[tuple[LabelledSlide, Points]]
@@ -103,7 +103,7 @@ def report(
             Figure("f1", "F1", best["f1"]),
             Figure("count_error_percent", "Count error", best["count_error_percent"], "%"),
         ],
-        details={"Scores": as_shown(table)},
+        details={"Scores": with_headings(table)},
         plots={"precision-recall.png": "Any stage. A dot marks the threshold that counts use."},
     )
     if _false_positives(rounds[last], classes, thresholds[last], folder):

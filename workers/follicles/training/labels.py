@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from workers.core.errors import InputError
-from workers.core.reviews import Review, places
+from workers.core.reviews import Review, group_marks
 from workers.core.types import Array
 from workers.follicles import outlines
 from workers.formats.tables import Table, find, read_bytes, read_table, read_text, simplified
@@ -60,7 +60,7 @@ def read_labels(path: Path) -> list[Label]:
 def from_reviews(reviews: Sequence[Review]) -> list[Label]:
     """Convert reviews to labels. Reviewing one follicle says nothing about the tissue around it."""
     labels = [Label("region", np.array(r.path)) for r in reviews if r.what == "region"]
-    for mark in (place.latest for place in places(reviews)):
+    for mark in (place.latest for place in group_marks(reviews)):
         xy = np.array([[mark.x, mark.y]])
         labels += [Label(mark.value, xy + direction(TURN) * mark.size / 2), Label(SPOT, xy)]
     return labels

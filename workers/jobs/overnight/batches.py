@@ -17,7 +17,7 @@ from workers.jobs.queue import lifecycle, reruns
 from workers.pipeline.inputs import present_stamp
 from workers.pipeline.validation import problem_with
 from workers.settings import Settings
-from workers.store.contents import Item, contents, lock_sample, suitable
+from workers.store.contents import SampleFile, contents, lock_sample, suitable
 from workers.store.current_results import first_change, newest
 from workers.store.database import Database
 from workers.store.disk import ABSENCES, Disk, discard
@@ -182,7 +182,7 @@ class Watcher:
             lifecycle.cancel(session, earlier.id)
             if watched["parameters"] == parameters:  # keep any corrections that a user made
                 parameters = earlier.parameters
-            parameters = parameters | reruns.own_settings(earlier, items, inputs)
+            parameters = parameters | reruns.sample_settings(earlier, items, inputs)
         sample.watched = watched | {"parameters": schedule.parameters}
         sample.species = parameters["species"]
         copied = {key: getattr(schedule, key) for key in ("study_id", "user_id", "kind", "night")}
@@ -197,7 +197,7 @@ def _is_unchanged(session: Session, schedule: Schedule) -> bool:
     return bool(row and (row.folder, row.parameters) == (schedule.folder, schedule.parameters))
 
 
-def _is_due(session: Session, schedule: Schedule, sample: Sample, items: list[Item]) -> bool:
+def _is_due(session: Session, schedule: Schedule, sample: Sample, items: list[SampleFile]) -> bool:
     """Whether the sample is ready and needs a new job. A missing file alone does not need one."""
     wanted = suitable(ANALYSES[schedule.kind], items)
     if sample.problem or not wanted or not all(item.complete for item in wanted):

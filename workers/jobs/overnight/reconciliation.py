@@ -119,11 +119,11 @@ def resolve_missing(session: Session, sample_id: int, still_count: bool) -> None
             file.presence = "archived"
             _mark_recovered(session, file)
         else:
-            let_go(session, file)
+            remove_watched_file(session, file)
     current_results.refresh(session, sample_id)
 
 
-def let_go(session: Session, file: File) -> None:
+def remove_watched_file(session: Session, file: File) -> None:
     """Remove a watched file from its sample. If still on disk, it is ignored until it changes."""
     if file.position is not None and session.get_one(Sample, file.sample_id).schedule_id:
         raise InputError(f"The sample sheet lists {file.name}. Remove its row there.")

@@ -49,7 +49,7 @@ def run_pool(settings: Settings, queues: Sequence[str]) -> None:
     gc.freeze()  # else each child's collector would copy their pages
     gpus = torch.cuda.device_count()  # unlike `is_available`, this does not start CUDA
     hardware = f"{'CUDA GPU' if gpus else 'CPU'}; {available} cores in {processes} processes"
-    presence.keep_announcing(Database(settings.database), queues, hardware)
+    presence.start_heartbeat(Database(settings.database), queues, hardware)
 
     @cache
     def worker() -> Worker:

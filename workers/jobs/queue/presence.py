@@ -18,7 +18,7 @@ from workers.store.tables import Service
 _EVERY_S, _GONE_AFTER_S = 5, 20
 
 
-def keep_announcing(database: Database, queues: Sequence[str], description: str) -> None:
+def start_heartbeat(database: Database, queues: Sequence[str], description: str) -> None:
     name, connection_lock = f"{socket.gethostname()}:{os.getpid()}", Lock()
     # Forking waits for the lock, so that no child inherits an open connection and its file locks.
     os.register_at_fork(
@@ -41,12 +41,12 @@ def keep_announcing(database: Database, queues: Sequence[str], description: str)
     Thread(target=announce, daemon=True).start()
 
 
-def alive(session: Session) -> Sequence[Service]:
+def running_services(session: Session) -> Sequence[Service]:
     recent = select(Service).where(Service.seen_at > Clock() - _GONE_AFTER_S)
     return session.scalars(recent.order_by(Service.name)).all()
 
 
-def missing(services: Sequence[Service]) -> list[str]:
+def missing_services(services: Sequence[Service]) -> list[str]:
     """Return a message for each queue that has no worker, and one if there is no scheduler."""
     served = {queue for service in services for queue in service.queues}
     problems = [

@@ -13,15 +13,17 @@ from workers.core.data import Input
 from workers.core.errors import InputError
 from workers.core.parameters import settings_of
 from workers.core.provenance import Provenance
-from workers.follicles import places
+from workers.follicles import parse_sections
 from workers.formats.names import FileFinder
 from workers.pipeline.inputs import bundled, present_stamp, without_shared_folder
-from workers.store.contents import Item, suitable
+from workers.store.contents import SampleFile, suitable
 from workers.store.disk import Disk
 from workers.store.tables import File, Job, JobInput
 
 
-def present_files(disk: Disk, kind: str, items: Sequence[Item], earlier: Job | None) -> list[File]:
+def present_files(
+    disk: Disk, kind: str, items: Sequence[SampleFile], earlier: Job | None
+) -> list[File]:
     """The earlier job's files as they are now, and all that have arrived since.
 
     A file that was not chosen for the earlier job stays out.
@@ -38,7 +40,7 @@ def present_files(disk: Disk, kind: str, items: Sequence[Item], earlier: Job | N
 
 
 def present_inputs(
-    disk: Disk, kind: str, items: Sequence[Item], earlier: Job | None
+    disk: Disk, kind: str, items: Sequence[SampleFile], earlier: Job | None
 ) -> list[JobInput]:
     """`present_files` as inputs. If no upload is new, they keep their earlier names and order."""
     analysis, files = ANALYSES[kind], present_files(disk, kind, items, earlier)
@@ -63,7 +65,7 @@ def frames_joined(disk: Disk, analysis: AnyAnalysis, files: Mapping[str, File]) 
     return {name: file for name, file in renamed if name}
 
 
-def _match_files(earlier: Job | None, items: Sequence[Item]) -> list[tuple[JobInput, int]]:
+def _match_files(earlier: Job | None, items: Sequence[SampleFile]) -> list[tuple[JobInput, int]]:
     """Pair each earlier input with its file's id, or the id of a new file with the same name."""
     inputs = earlier.inputs if earlier else []
     taken = {old.file_id for old in inputs}
@@ -78,7 +80,9 @@ def _match_files(earlier: Job | None, items: Sequence[Item]) -> list[tuple[JobIn
     return followed
 
 
-def own_settings(earlier: Job, items: Sequence[Item], inputs: Sequence[JobInput]) -> dict[str, Any]:
+def sample_settings(
+    earlier: Job, items: Sequence[SampleFile], inputs: Sequence[JobInput]
+) -> dict[str, Any]:
     """The earlier job's settings that name files or sections, translated to these inputs."""
     now = {new.file_id: (number, new.name) for number, new in enumerate(inputs, 1)}
     moved = {old.name: now[key] for old, key in _match_files(earlier, items) if key in now}
@@ -89,7 +93,9 @@ def own_settings(earlier: Job, items: Sequence[Item], inputs: Sequence[JobInput]
         if value and setting.kind == "inputs":
             settings[setting.name] = [moved[name][1] for name in value if name in moved]
         elif value and setting.is_of_one_sample:
-            kept = (f"{numbers[n]}:{section}" for n, section in places(value) if n in numbers)
+            kept = (
+                f"{numbers[n]}:{section}" for n, section in parse_sections(value) if n in numbers
+            )
             settings[setting.name] = ", ".join(kept)
     return settings
 

@@ -11,7 +11,7 @@ from workers.core.statistics import share
 from workers.morphology import agreement, david
 from workers.morphology.training.labels import Labels
 from workers.reports.plots import plot
-from workers.reports.tables import as_shown, write_csv
+from workers.reports.tables import with_headings, write_csv
 from workers.vision.training.cross_validation import HeldOut, compare
 
 _FIGURES = {
@@ -60,7 +60,7 @@ def report(labels: Labels, results: Mapping[str, HeldOut], folder: Path) -> Find
     return Findings(
         figures=figures + agreement.levels(answers),
         notes=[f"The figures are those of: {name}.", _describe_folds(labels, first), *labels.notes],
-        details={title: as_shown(table) for title, table in tables.values() if title},
+        details={title: with_headings(table) for title, table in tables.values() if title},
         plots={"confusion.png": f"Held-out cells, for: {name}."},
     )
 

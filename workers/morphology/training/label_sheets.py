@@ -9,7 +9,7 @@ import numpy as np
 
 from workers.core.data import Input
 from workers.core.errors import InputError, prefix_errors
-from workers.core.reviews import places
+from workers.core.reviews import group_marks
 from workers.formats.names import FileFinder
 from workers.formats.tables import Table, find, read_table, simplified
 from workers.morphology import ANALYSIS, SET_ASIDE, david
@@ -66,7 +66,7 @@ def read_sheets(
 
 def from_reviews(sources: Sequence[Input]) -> tuple[list[LabelledCell], Opinions, bool]:
     """Return what `read_sheets` does, from the portal's reviews. Each reviewer is an expert."""
-    marked = [(source, place) for source in sources for place in places(source.reviews)]
+    marked = [(source, place) for source in sources for place in group_marks(source.reviews)]
     cells = [LabelledCell(source, (place.latest.x, place.latest.y)) for source, place in marked]
     given = {value for _, place in marked for value in place.said.values()} - {SET_ASIDE}
     answers = {value: dict.fromkeys(value.split(david.SEPARATOR), 1.0) for value in given}

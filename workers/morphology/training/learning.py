@@ -143,7 +143,7 @@ def training_plan(
 
 
 def _model_path(parameters: MorphologyTraining) -> Path:
-    return parameters.own_model or model_files.shipped(parameters.model)
+    return parameters.custom_model or model_files.shipped(parameters.model)
 
 
 def _folds(labels: Labels, parameters: MorphologyTraining, keep: bool) -> list[Array]:
