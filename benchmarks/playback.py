@@ -60,7 +60,8 @@ def time_requests(folder: Path) -> None:
         api.post("jobs/1/reviews", json={"reviews": [review]})
         report("Figures after a review", "jobs/1")
         report("360 frames after a review", frames(0))
-        report("Download after a review", "jobs/1/results/tracks.csv")
+        for name in ("tracks.csv", "points.csv"):
+            report(f"{name} after a review", f"jobs/1/results/{name}")
 
 
 def playback(folder: Path) -> None:

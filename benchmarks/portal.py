@@ -98,6 +98,7 @@ def exports(folder: Path) -> None:
             [mark, *_] = api.get(f"{address}/inputs/{used}/marks").json()["marks"]
             review = dict(zip(("x", "y", "frame"), mark["about"]["at"], strict=True))
             review |= {"input_id": used, "size": 4, "value": "exclude"}
+            review["track"] = mark["about"]["track"]  # the copies of a track share every point
             api.post(f"{address}/reviews", json={"reviews": [review]})
             figures, reviewed = timed(partial(api.get, address))[0], timed(download)[0]
             print(
