@@ -52,7 +52,7 @@ def test_a_released_versions_data_opens_whole(version, settings, tmp_path):
         # Corrected counts may move, as they now allow for every review.
         for key, value in job["summary"]["total"].items():
             assert now["summary"]["total"][key] == value or key.endswith("_corrected")
-        assert now["summary"]["checked"] == job["summary"]["checked"]
+        assert now["summary"]["checked"] == job["summary"].get("checked", "unchecked")
         fitted = [note for note in job["summary"]["notes"] if "model was fitted" in note]
         assert set(fitted) <= set(now["summary"]["notes"])
         get(f"/jobs/{job['id']}")

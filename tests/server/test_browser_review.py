@@ -61,7 +61,8 @@ def promote_and_export(page, kind):
     table = pd.read_csv(download(page, "CSV"))
     table = table[table["left_out"].isna()]
     assert set(table["group"]) == {"control", "treated"}
-    assert pd.read_excel(download(page, "Excel"), engine="openpyxl")["value"].equals(table["value"])
+    workbook = pd.read_excel(download(page, "Excel"), engine="openpyxl")
+    assert workbook["value"].tolist() == table["value"].tolist()
     assert "Methods" in download(page, "Printable report").read_text()
     return table
 
