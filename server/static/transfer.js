@@ -60,9 +60,11 @@ export async function transfer({ sample, name, file, replace, onProgress, onWait
 }
 
 // A connection can die without an error. When nothing moves, check that the server still answers:
-// it may only be busy unpacking or checking the file.
+// it may only be busy unpacking or checking the file. Before the last byte it has no such work, so
+// a long silence then means that this one connection is dead.
 function runUntilFailure(upload, onProgress) {
   let watchdog;
+  let [movedAt, isAllSent] = [Date.now(), false];
   return new Promise((resolve, reject) => {
     function watch() {
       clearTimeout(watchdog);
@@ -70,13 +72,15 @@ function runUntilFailure(upload, onProgress) {
         const probe = fetchText("/healthz", { signal: AbortSignal.timeout(SILENCE_MS) });
         const failure = await probe.then(() => null, (error) => error);
         if (watchdog !== timer) return;
-        if (!(failure instanceof Unreachable)) return watch();
+        const isDown = failure instanceof Unreachable;
+        if (!isDown && (isAllSent || Date.now() - movedAt < TIMEOUT_MS)) return watch();
         upload.abort();
-        reject(failure);
+        reject(isDown ? failure : new Busy());
       }, SILENCE_MS));
     }
     Object.assign(upload.options, {
-      onProgress(bytes) {
+      onProgress(bytes, size) {
+        [movedAt, isAllSent] = [Date.now(), bytes === size];
         watch();
         onProgress(bytes);
       },

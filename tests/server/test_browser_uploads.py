@@ -144,6 +144,24 @@ def test_a_video_outlasts_a_dead_connection_and_a_long_outage(video, tmp_path):
         analyse_video(page)
 
 
+def test_a_request_that_is_lost_while_the_server_answers_others_is_repeated(video, tmp_path):
+    with new_sample_page(tmp_path / "data") as (page, relay, server):
+        lost = []
+
+        def lose_the_first(route):
+            if route.request.method == "POST" and not lost:
+                lost.append(route)
+            else:
+                route.fallback()
+
+        page.route("**/samples/1/files", lose_the_first)
+        begun = watch_uploads(page)
+        page.clock.install()
+        page.get_by_label("Choose files").set_input_files(video)
+        until(lambda: page.clock.fast_forward(1000) or len(begun.get(video.name, [])) > 1, 20)
+        arrives(page, relay, server, [video], video.parent)
+
+
 def test_a_video_resumes_through_nginx_after_a_cut_and_a_restart(video, tmp_path):
     with new_sample_page(tmp_path / "data", behind_nginx=True) as (page, relay, server):
         begun = watch_uploads(page)
